@@ -1,0 +1,81 @@
+"""How every benchmark measures. A benchmark module has `run() -> list[Result]`."""
+
+import ctypes
+import math
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+DATA = Path(os.environ.get("RTCLOCK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+C_FLAGS = ("-O3", "-march=native", "-ffast-math")
+
+
+class SkippedError(Exception):
+    """A peer, a permission or a recording is missing; the message says which."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """Our cost and a peer's, round by round. Lower is better, so a ratio above 1 is a lead."""
+
+    work: str
+    peer: str
+    ours: Sequence[float]
+    theirs: Sequence[float]
+    unit: str
+    must: float = math.nan
+    aim: float = math.nan
+
+    @property
+    def ratios(self) -> np.ndarray:
+        return np.divide(self.theirs, self.ours)
+
+    @property
+    def missed(self) -> bool:
+        return bool(np.median(self.ratios) < self.must)
+
+    def __str__(self) -> str:
+        """A row of the table in docs/benchmarks.md."""
+        low, middle, high = (_figure(ratio) for ratio in np.percentile(self.ratios, [0, 50, 100]))
+        ours, theirs = (f"{_figure(np.median(c))} {self.unit}" for c in (self.ours, self.theirs))
+        must, aim = ("" if math.isnan(t) else f"{t:g}x" for t in (self.must, self.aim))
+        ratio = f"**{middle}x** ({low}-{high}){' MISSED' if self.missed else ''}"
+        return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio} | {must} | {aim} |"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def interleave(
+    jobs: Mapping[str, Callable[[], object]],
+    rounds: int = 9,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, np.ndarray]:
+    """Seconds per call of each job. They take turns, so that noise falls on all alike."""
+    seconds = {name: np.empty(rounds) for name in jobs}
+    for job in jobs.values():
+        job()
+    for index in range(rounds):
+        for name, job in jobs.items():
+            start = clock()
+            job()
+            seconds[name][index] = clock() - start
+    return seconds
+
+
+def build_c(name: str) -> ctypes.CDLL:
+    """Compile and load benchmarks/baselines/NAME.c."""
+    source = Path(__file__).parent / "baselines" / f"{name}.c"
+    with tempfile.TemporaryDirectory() as folder:
+        code, library = f"{folder}/{name}.o", f"{folder}/{name}.so"
+        # Linked apart: linking with -ffast-math would flush subnormals for our side too.
+        subprocess.run(["cc", *C_FLAGS, "-fPIC", "-c", source, "-o", code], check=True)
+        subprocess.run(["cc", "-shared", code, "-o", library, "-lm"], check=True)
+        return ctypes.CDLL(library)

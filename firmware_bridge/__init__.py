@@ -1,0 +1,1 @@
+"""Serial LIDARs and the rig link."""

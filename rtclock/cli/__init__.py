@@ -1,0 +1,1 @@
+"""The command line. Commands import heavy modules inside their bodies, to start quickly."""

@@ -1,0 +1,58 @@
+"""The `rtclock` command: finds the subcommand, and turns a user's mistake into one message."""
+
+import sys
+import warnings
+from importlib import import_module
+
+import typer
+
+from rtclock import __version__
+from rtclock.errors import RtclockError
+
+# Each is a function of the same name in the module of the same name.
+COMMANDS = (
+    "demo",
+    "run",
+    "record",
+    "calibrate",
+    "evaluate",
+    "estimate",
+    "replay",
+    "plot",
+    "trials",
+    "rewrite",
+    "reproduce",
+    "latency",
+    "doctor",
+    "emulate",
+    "warm-up",
+)
+
+
+def _about(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """A sense of time for robots. Start with `rtclock demo`."""
+    if version:
+        print(__version__)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback(invoke_without_command=True)(_about)
+    for command in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        name = command.replace("-", "_")
+        app.command(command)(getattr(import_module(f"rtclock.cli.{name}"), name))
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app(arguments, prog_name="rtclock")
+    except RtclockError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )

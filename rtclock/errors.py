@@ -1,0 +1,50 @@
+"""The errors that a user can mend. Each message names the cause and the remedy."""
+
+import math
+from importlib.util import find_spec
+from numbers import Integral, Real
+
+
+class RtclockError(Exception):
+    """The command line prints these without a traceback."""
+
+
+class InputError(RtclockError, ValueError):
+    """A bad argument, setting or file."""
+
+
+class DeviceError(RtclockError, OSError):
+    """A port or device that cannot be used."""
+
+
+class MissingExtraError(RtclockError, ImportError):
+    """An optional library is not installed."""
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise MissingExtraError(
+            f'This needs {module}: run pip install ".[{extra}]" in the rtclock source folder.'
+        )
+
+
+def check_number(
+    name: str, value: float, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+) -> float:
+    """Return `value` if it is finite and within [low, high], or (low, high] with `above`."""
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")
+    if value < low or (above and value == low):
+        raise InputError(f"{name} must be {'above' if above else 'at least'} {low:g}, not {value}.")
+    if value > high:
+        raise InputError(f"{name} must be at most {high:g}, not {value}.")
+    return float(value)
+
+
+def check_integer(name: str, value: int, low: int = 0, high: int = 2**62) -> int:
+    if not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    if not low <= value <= high:
+        bound = f"at least {low:,}" if value < low else f"at most {high:,}"
+        raise InputError(f"{name} must be {bound}, not {value}.")
+    return int(value)

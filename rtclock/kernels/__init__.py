@@ -1,0 +1,1 @@
+"""Compiled, fixed-memory functions over caller-owned blocks."""

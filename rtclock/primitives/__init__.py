@@ -1,0 +1,1 @@
+"""What compiled code stands on: the JIT options, memory blocks, atomics, rings and libc."""

@@ -1,0 +1,106 @@
+"""The two decorators that fix every Numba option, and a cache that cannot go stale.
+
+Numba notices an edit only in a function's own file, so a cached caller would keep an old callee.
+Each module therefore caches under a digest of its source and of every project module it imports.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import platformdirs
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_PROJECT_IMPORT = re.compile(
+    r"^from ((?:rtclock|firmware_bridge)[\w.]*) import (\([^)]*|.*)", re.MULTILINE
+)
+
+
+def _options(reorder_sums: bool) -> dict[str, Any]:
+    return {
+        "_nrt": False,  # Without Numba's runtime, code that would allocate does not compile.
+        "error_model": "numpy",
+        # Always explicit, or a callee inherits its caller's flags. NaN and inf stay meaningful.
+        "fastmath": {"reassoc", "contract", "nsz"} if reorder_sums else False,
+        "no_cfunc_wrapper": True,
+    }
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Where compiled code is kept, or None if it cannot be written and so every start compiles."""
+    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(appauthor=False)
+    folder = Path(base) / "rtclock"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private: the entries are pickles.
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+@cache
+def _source_and_imports(path: Path) -> tuple[bytes, list[Path]]:
+    source = path.read_bytes()
+    modules = []
+    for module, names in _PROJECT_IMPORT.findall(source.decode()):
+        modules += [module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))]
+    files = (_ROOT / f"{module.replace('.', '/')}.py" for module in modules)
+    return source, [file for file in files if file.is_file()]
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Changes whenever the code compiled from `path` could."""
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    paths = [path]
+    for each in paths:
+        source, imports = _source_and_imports(each)
+        digest.update(source)
+        paths += [file for file in dict.fromkeys(imports) if file not in paths]
+    return digest.hexdigest()[:16]
+
+
+def _compile(function: Function, reorder_sums: bool, nogil: bool) -> Function:
+    dispatcher = numba.njit(nogil=nogil, **_options(reorder_sums))(function)
+    if folder := cache_folder():
+        path = Path(function.__code__.co_filename)
+        usual = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder / f"{path.stem}-{source_digest(path)}")
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = usual
+    return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    """A short, cached function that Python or compiled code calls.
+
+    It keeps the GIL: letting go could cost a 5 ms wait to get it back from a busy thread.
+    """
+    return _compile(function, reorder_sums=False, nogil=False)
+
+
+def long_kernel(function: Function) -> Function:
+    """A kernel that waits or runs for long, and so lets go of the GIL."""
+    return _compile(function, reorder_sums=False, nogil=True)
+
+
+def helper(function: Function) -> Function:
+    """Only for compiled callers. With no Python wrapper, it compiles in a fraction of the time."""
+    return register_jitable(**_options(reorder_sums=False))(function)
+
+
+def vector_helper(function: Function) -> Function:
+    """A helper whose sums may be reordered and fused, so that its loops use vector instructions."""
+    return register_jitable(**_options(reorder_sums=True))(function)

@@ -1,0 +1,108 @@
+"""Compiled access to blocks (see block.py): records and arrays laid over plain bytes."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+_I64 = ir.IntType(64)
+_BYTES = types.Array(types.uint8, 1, "C")
+
+
+def _array_at(context: Any, builder: Any, kind: Any, pointer: Any, shape: list[Any]) -> Any:
+    array = context.make_array(kind)(context, builder)
+    strides = [_I64(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.bitcast(pointer, array.data.type)
+    populate_array(array, data, shape, strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def _start_and_size(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, Any]:
+    if isinstance(kind, types.Record):
+        return builder.bitcast(value, cgutils.voidptr_t), _I64(kind.size)
+    array = context.make_array(kind)(context, builder, value)
+    return builder.bitcast(array.data, cgutils.voidptr_t), builder.mul(array.nitems, array.itemsize)
+
+
+def _is_contiguous(kind: Any) -> bool:
+    return isinstance(kind, types.Record) or (isinstance(kind, types.Array) and kind.layout == "C")
+
+
+@intrinsic
+def header(_: Any, block: Any, layout: Any) -> Any:
+    """header(block, LAYOUT): the record at the start of a block."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start, _ = _start_and_size(context, builder, block, args[0])
+        return builder.bitcast(start, context.get_value_type(signature.return_type))
+
+    return layout.dtype(block, layout), generate
+
+
+@intrinsic
+def view(_: Any, span: Any) -> Any:
+    """view(record.field): the array behind an `array(...)` field."""
+    name = next(name for name in span.fields if name != "offset")
+    kind = types.Array(from_dtype(np.dtype(name)), span.typeof(name).shape[0], "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = builder.bitcast(args[0], _I64.as_pointer())
+        offset, *shape = (builder.load(builder.gep(words, [_I64(i)])) for i in range(kind.ndim + 1))
+        start = builder.gep(builder.bitcast(args[0], cgutils.voidptr_t), [offset])
+        return _array_at(context, builder, kind, start, shape)
+
+    return kind(span), generate
+
+
+@intrinsic
+def stack_record(_: Any, layout: Any) -> Any:
+    """stack_record(LAYOUT): a zeroed record that lives until the calling function returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = cgutils.alloca_once(builder, ir.ArrayType(_I64, -(-layout.dtype.size // 8)))
+        builder.store(words.type.pointee(None), words)
+        return builder.bitcast(words, context.get_value_type(signature.return_type))
+
+    return layout.dtype(layout), generate
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, source: Any) -> Any:
+    """Copy between contiguous arrays or records, which may overlap, as many bytes as both hold."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        to, room = _start_and_size(context, builder, target, args[0])
+        start, size = _start_and_size(context, builder, source, args[1])
+        count = builder.select(builder.icmp_signed("<", size, room), size, room)
+        cgutils.raw_memmove(builder, to, start, count, 1)
+
+    if _is_contiguous(target) and _is_contiguous(source):
+        return types.void(target, source), generate
+    return None
+
+
+@intrinsic
+def address_of(_: Any, value: Any) -> Any:
+    """The address of a contiguous array or a record, as an integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(_start_and_size(context, builder, value, args[0])[0], _I64)
+
+    return (types.int64(value), generate) if _is_contiguous(value) else None
+
+
+@intrinsic
+def bytes_at(_: Any, address: Any, size: Any) -> Any:
+    """The bytes at an address. Their owner must keep them alive."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.inttoptr(args[0], cgutils.voidptr_t)
+        return _array_at(context, builder, _BYTES, start, [args[1]])
+
+    return _BYTES(types.int64, types.int64), generate
