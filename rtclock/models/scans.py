@@ -10,7 +10,7 @@ from rtclock.errors import InputError
 from rtclock.primitives.ring import Ring, RingReader
 
 MAX_BEAMS = 8192
-_FEED_SCANS = 64
+_FEED_SCANS = 256  # Six seconds of the fastest sensors, for readers that a slow disk holds up.
 
 
 class Scan(NamedTuple):

@@ -67,7 +67,7 @@ class Block:
                 self._spans[name] = (size, shape, dtype)
                 head[name] = (size - position, shape)
                 size += aligned_size(int(np.prod(shape)) * dtype.itemsize)
-        self.bytes = aligned_bytes(size)
+        self.bytes: Bytes = aligned_bytes(size)
         self._head[()] = head
         for name, value in values.items():
             self[name] = value

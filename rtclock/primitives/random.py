@@ -13,9 +13,8 @@ RandomState = NDArray[np.uint64]
 
 def random_state(seed: int, stream: int = 0) -> RandomState:
     """Components that share a seed take different streams, to stay independent."""
-    return np.random.SeedSequence([check_integer("seed", seed), stream]).generate_state(
-        1, np.uint64
-    )
+    sequence = np.random.SeedSequence([check_integer("seed", seed), stream])
+    return np.asarray(sequence.generate_state(1, np.uint64), np.uint64)
 
 
 @helper
