@@ -1,0 +1,1 @@
+"""Devices played over pseudo-terminals, for trying and testing without hardware."""
