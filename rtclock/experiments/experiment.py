@@ -1,0 +1,66 @@
+"""What an experiment is made of. Each is a module with a docstring for a title, and:
+
+    class Settings(BaseSettings, frozen=True): ...   # all with defaults, checked in __post_init__
+    def run(settings: Settings) -> Findings: ...
+
+It writes no file and does not import matplotlib: `reproduce` does both.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from rtclock.errors import check_integer
+from rtclock.trial_table import Table
+
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
+Figure = Any  # A matplotlib Figure, with constrained layout.
+
+MAX_SEEDS = 10_000
+
+
+class BaseSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    seed: int = 0  # The runs take seed, seed + 1, and so on.
+    seeds: int = 10
+
+    def __post_init__(self) -> None:
+        check_integer("seed", self.seed, high=2**32)
+        check_integer("seeds", self.seeds, 1, MAX_SEEDS)
+
+    @property
+    def each_seed(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A statement beside our measurement. `holds` is computed, or None if this run cannot tell."""
+
+    source: str  # such as "Lourenço et al., figure 3", or "rtclock" for our own
+    claim: str
+    measured: str
+    holds: bool | None
+
+    def __post_init__(self) -> None:
+        if self.holds is not None:  # NumPy's booleans would not survive JSON or `is True`.
+            object.__setattr__(self, "holds", bool(self.holds))
+
+
+@dataclass(frozen=True)
+class Findings:
+    claims: list[Claim]
+    measures: dict[str, float]  # The few headline numbers, which a sweep plots.
+    tables: dict[str, Table]  # Each becomes a CSV file; "trials" has a row per trial.
+    figures: dict[str, Callable[[Figure], None]]  # Each draws on, and may resize, an empty figure.
+
+
+def spread(work: Callable[[Job], Answer], jobs: Iterable[Job]) -> list[Answer]:
+    """`work` on each job, in order, on a thread per core. Its long kernels run side by side."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(work, jobs))
