@@ -1,0 +1,1 @@
+"""Made-up worlds and signals, for trying rtclock without a sensor."""
