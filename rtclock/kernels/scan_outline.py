@@ -1,0 +1,150 @@
+"""A scan as the matcher sees it: points, their surface normals, and the points that tell most."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtclock.primitives.block import Record, array, layout
+from rtclock.primitives.jit import helper
+from rtclock.primitives.memory import view
+
+MAX_CHANNELS = 384
+MAX_PICKS = 120
+BEARING_BINS = 2048
+UNSEEN = -1  # Outside the field of view, or hidden by the robot.
+EMPTY = -2  # In view, with no return.
+
+MATCHER = layout(
+    reach_m=np.float64,  # The search covers moves up to this far,
+    turn_rad=np.float64,  # and turns up to this wide.
+    travel_x=np.float64,  # The usual direction of travel; shorter than 1 if it varies.
+    travel_y=np.float64,
+    reverse_share=np.float64,
+    farthest_m=np.float64,
+    nearest_m=array(np.float32),  # Per channel: anything nearer is the robot itself.
+    directions=array(np.float32, ndim=2),  # Per channel, counter-clockwise: cosine and sine.
+    channel_at=array(np.int16),  # Per bearing bin, or UNSEEN.
+)
+
+_POINTS = np.dtype((np.float32, (MAX_CHANNELS,)))
+OUTLINE = layout(
+    count=np.int64,
+    pick_count=np.int64,
+    mean_range_m=np.float64,  # Of the picks.
+    x=_POINTS,
+    y=_POINTS,
+    range_m=_POINTS,
+    normal_x=_POINTS,  # The normal is zero where no straight surface shows.
+    normal_y=_POINTS,
+    weight=_POINTS,
+    point_at=np.dtype((np.uint16, (MAX_CHANNELS,))),
+    picks=np.dtype((np.uint16, (MAX_PICKS,))),
+)
+NO_POINT = 0xFFFF
+
+_CHORD_M = 0.08  # A normal comes from neighbours at least this far off, to average out noise.
+_CHORD_POINTS = 10
+_BEND = 0.2  # A point is on a chord if it is within this share of the nearer end's distance.
+_NOISE_M = 0.01
+_ON_LINE_M = 0.04
+_SPACING_CAP_M = 0.4
+_LEVERAGE_FLOOR = 0.1
+
+
+@helper
+def bearing_bin(x: float, y: float) -> int:
+    """Rises with the bearing as an arctangent would, for the price of one division."""
+    slope = y / (abs(x) + abs(y) + 1e-9)
+    quarters = 1.0 + slope if x >= 0 else 3.0 - slope
+    return int(quarters * (BEARING_BINS / 4)) & (BEARING_BINS - 1)
+
+
+@helper
+def find_points(m: Record, ranges_m: NDArray[np.float32], o: Record) -> None:
+    directions, nearest_m = view(m.directions), view(m.nearest_m)
+    count = 0
+    for channel in range(ranges_m.size):
+        range_m = ranges_m[channel]
+        o.point_at[channel] = NO_POINT
+        if nearest_m[channel] < range_m < m.farthest_m:
+            o.x[count] = range_m * directions[channel, 0]
+            o.y[count] = range_m * directions[channel, 1]
+            o.range_m[count] = range_m
+            o.point_at[channel] = count
+            count += 1
+    o.count = count
+
+
+@helper
+def squared_gap(o: Record, i: int, j: int) -> float:
+    dx, dy = o.x[i] - o.x[j], o.y[i] - o.y[j]
+    return dx * dx + dy * dy
+
+
+@helper
+def chord_end(o: Record, i: int, step: int) -> int:
+    """The first point on one side of `i` that is a chord away, stopping short of a jump."""
+    end = i + step
+    for _ in range(_CHORD_POINTS):
+        if not 0 <= end + step < o.count or squared_gap(o, i, end) >= _CHORD_M**2:
+            break
+        if squared_gap(o, end, end + step) > (2 * _CHORD_M) ** 2:
+            break
+        end += step
+    return end
+
+
+@helper
+def find_normals(o: Record) -> None:
+    for i in range(o.count):
+        o.normal_x[i] = o.normal_y[i] = o.weight[i] = 0.0
+        if 0 < i < o.count - 1:
+            a, b = chord_end(o, i, -1), chord_end(o, i, 1)
+            length = math.sqrt(squared_gap(o, a, b)) + 1e-9
+            nx, ny = (o.y[a] - o.y[b]) / length, (o.x[b] - o.x[a]) / length
+            bend = abs(nx * (o.x[i] - o.x[a]) + ny * (o.y[i] - o.y[a]))
+            side = math.sqrt(min(squared_gap(o, i, a), squared_gap(o, i, b)))
+            off_a = abs(squared_gap(o, i, a) - squared_gap(o, i, b))
+            balanced = off_a < 0.8 * length * length
+            if balanced and bend < min(_BEND * side + _NOISE_M, 2 * _ON_LINE_M):
+                o.normal_x[i], o.normal_y[i], o.weight[i] = nx, ny, 1.0
+    for i in range(o.count):  # The last point of a wall takes its neighbour's normal.
+        for j in range(max(i - 1, 0), min(i + 2, o.count)):
+            if o.weight[i] == 0 and o.weight[j] > 0:
+                nx, ny = o.normal_x[j], o.normal_y[j]
+                if abs(nx * (o.x[i] - o.x[j]) + ny * (o.y[i] - o.y[j])) < _ON_LINE_M:
+                    o.normal_x[i], o.normal_y[i] = nx, ny
+
+
+@helper
+def pick_points(o: Record) -> None:
+    """Spread the picks along the outline, favouring surfaces that face a rare way.
+
+    In a corridor these are the door frames, which alone show how far the robot has gone.
+    """
+    xx = xy = yy = 0.0
+    for i in range(o.count):
+        nearer = min(squared_gap(o, i, max(i - 1, 0)), squared_gap(o, i, min(i + 1, o.count - 1)))
+        weight = math.sqrt(min(math.sqrt(nearer), _SPACING_CAP_M) + _NOISE_M)
+        o.weight[i] = weight
+        xx += weight * o.normal_x[i] * o.normal_x[i]
+        xy += weight * o.normal_x[i] * o.normal_y[i]
+        yy += weight * o.normal_y[i] * o.normal_y[i]
+    floor = _LEVERAGE_FLOOR * (xx + yy) + 1e-9
+    xx, yy = xx + floor, yy + floor
+    total = 0.0
+    for i in range(o.count):
+        nx, ny = o.normal_x[i], o.normal_y[i]
+        leverage = yy * nx * nx - 2 * xy * nx * ny + xx * ny * ny
+        o.weight[i] *= (leverage if leverage > 0 else 0.5 * (xx + yy)) / (xx + yy)
+        total += o.weight[i]
+    step, due, count, range_sum = total / MAX_PICKS, 0.0, 0, 0.0
+    for i in range(o.count):
+        due += o.weight[i]
+        if due >= step and count < MAX_PICKS:
+            due = min(due - step, step)
+            o.picks[count] = i
+            range_sum += o.range_m[i]
+            count += 1
+    o.pick_count, o.mean_range_m = count, range_sum / max(count, 1)
