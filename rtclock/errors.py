@@ -1,8 +1,12 @@
 """The errors that a user can mend. Each message names the cause and the remedy."""
 
 import math
+from collections.abc import Mapping
 from importlib.util import find_spec
 from numbers import Integral, Real
+from typing import Any, TypeVar
+
+Settings = TypeVar("Settings")
 
 
 class RtclockError(Exception):
@@ -48,3 +52,11 @@ def check_integer(name: str, value: int, low: int = 0, high: int = 2**62) -> int
         bound = f"at least {low:,}" if value < low else f"at most {high:,}"
         raise InputError(f"{name} must be {bound}, not {value}.")
     return int(value)
+
+
+def check_settings(owner: str, kind: type[Settings], given: Mapping[str, Any]) -> Settings:
+    """Build a msgspec Struct from keyword arguments, naming any that it does not have."""
+    known = kind.__struct_fields__  # type: ignore[attr-defined]
+    if unknown := set(given) - set(known):
+        raise InputError(f"{owner} has no setting {min(unknown)!r}; it has {', '.join(known)}.")
+    return kind(**given)

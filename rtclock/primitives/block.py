@@ -8,6 +8,7 @@ So a kernel takes one argument however much state it has, and since offsets are 
 copy of the bytes is a snapshot.
 """
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -74,6 +75,10 @@ class Block:
         self._bind(self.bytes)
 
     @property
+    def address(self) -> int:
+        return self.bytes.ctypes.data
+
+    @property
     def _head(self) -> NDArray[Any]:
         return np.ndarray((), self.layout, self.bytes.data)
 
@@ -81,6 +86,13 @@ class Block:
         self.bytes = memory
         for name, child in self.children.items():
             child._bind(self[name])
+
+    def over(self, memory: Bytes) -> "Block":
+        """The same fields, read from a copy of this block's bytes. Its offsets are not trusted."""
+        twin = copy.copy(self)
+        twin.bytes = memory[: self.bytes.size]
+        twin.children = {name: child.over(twin[name]) for name, child in self.children.items()}
+        return twin
 
     def __getitem__(self, name: str) -> Any:
         """A live view of an array field, or the value of a scalar one."""

@@ -106,3 +106,14 @@ def bytes_at(_: Any, address: Any, size: Any) -> Any:
         return _array_at(context, builder, _BYTES, start, [args[1]])
 
     return _BYTES(types.int64, types.int64), generate
+
+
+@intrinsic
+def call_address(_: Any, function: Any, argument: Any) -> Any:
+    """Call the C function `int64 (int64)` at an address. Unlike a function argument, it caches."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.inttoptr(args[0], ir.FunctionType(_I64, [_I64]).as_pointer())
+        return builder.call(pointer, [args[1]])
+
+    return types.int64(types.int64, types.int64), generate
