@@ -1,0 +1,151 @@
+"""A rig on a pseudo-terminal: the firmware's own protocol code, wired to a task."""
+
+import os
+import random
+import select
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Any, Self
+
+from firmware_bridge.emulators.terminal import PseudoTerminal
+from firmware_bridge.rig.apparatus import Apparatus, Feeder, Trials
+from firmware_bridge.rig.firmware.rig_protocol import FULL_SCALE, Device, Outputs
+from firmware_bridge.rig.firmware.rig_settings import ACT_ANSWER_MS, TRIAL_ANSWER_MS
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.models.discrimination_task import DiscriminationTask
+from rtclock.models.fixed_interval_task import FixedIntervalTask
+
+Task = DiscriminationTask | FixedIntervalTask
+
+_TASKS = {"discrimination": DiscriminationTask, "fixed-interval": FixedIntervalTask}
+_LONGEST_WAIT_MS = 10
+
+
+def damage(line: bytes, rng: random.Random) -> bytes:
+    """The line dropped, repeated, cut short, with a bit flipped, or after some noise."""
+    at = rng.randrange(len(line))
+    flipped = line[:at] + bytes([line[at] ^ 1 << rng.randrange(8)]) + line[at + 1 :]
+    return rng.choice([b"", line * 2, line[:at], flipped, rng.randbytes(at) + line])
+
+
+class _Outputs(Outputs):
+    def __init__(self) -> None:
+        self.fresh: list[str] = []
+        self.levels: dict[int, float] = {}
+
+    def pulse(self, name: str, size: int, now_ms: int) -> bool:
+        self.fresh.append(name)
+        return True
+
+    def drive(self, channel: int, value: int) -> None:
+        self.levels[channel] = value / FULL_SCALE
+
+    def make_safe(self) -> None:
+        self.levels.clear()
+
+
+class RigEmulator:
+    """While open, plays `task` (a name or a specification) on a port that is linked from `path`.
+
+    A share `error_rate` of the lines, each way, are damaged.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        task: str | Task = "discrimination",
+        seed: int = 0,
+        *,
+        error_rate: float = 0.0,
+    ) -> None:
+        if isinstance(task, str) and task in _TASKS:
+            task = _TASKS[task]()
+        if not isinstance(task, Task):
+            raise InputError(f"The rig has no task {task!r}. Choose {' or '.join(_TASKS)}.")
+        self.path, self.task = path, task
+        self._error_rate = check_number("error_rate", error_rate, 0, 1)
+        self._rng = random.Random(check_integer("seed", seed))
+        self._apparatus: Apparatus = (
+            Trials(task, seed) if isinstance(task, DiscriminationTask) else Feeder(task, seed)
+        )
+        self._outputs = _Outputs()
+        self._pulses: Counter[str] = Counter()
+        self._led_session: int | None = None  # one in which the host schedules the trials
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._started_s = time.monotonic()
+        self.restart()
+
+    def __enter__(self) -> Self:
+        if self._thread:
+            raise InputError(f"The rig emulator on {self.path} is already running.")
+        self._terminal = PseudoTerminal(self.path)
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._serve, name="rig emulator", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._thread:
+            self._stopping.set()
+            self._thread.join()
+            self._terminal.close()
+            self._thread = None
+
+    def restart(self) -> None:
+        """Reset the board. The task that it is wired to carries on."""
+        with self._lock:
+            self._device = Device(self._outputs, TRIAL_ANSWER_MS, ACT_ANSWER_MS)
+
+    def unplug(self) -> None:
+        self._terminal.unplug()
+
+    def replug(self) -> None:
+        self._terminal.replug()
+
+    def summary(self) -> dict[str, Any]:
+        """The task's counts, the pulses on each output, and the levels now held."""
+        with self._lock:
+            levels = dict(self._outputs.levels)
+            return {**self._apparatus.counts, "pulses": dict(self._pulses), "outputs": levels}
+
+    def _serve(self) -> None:
+        while not self._stopping.is_set():
+            with self._lock:
+                wait_ms = self._step(int((time.monotonic() - self._started_s) * 1000))
+            fds = [fd for fd in [self._terminal.fileno()] if fd >= 0]
+            with suppress(OSError):  # The cable may be pulled meanwhile.
+                select.select(fds, [], [], wait_ms / 1000)
+
+    def _step(self, now_ms: int) -> float:
+        """Returns how many milliseconds to wait."""
+        self._advance(now_ms)
+        for line in self._terminal.read().splitlines(keepends=True):
+            self._device.receive(self._carry(line), now_ms)
+            while self._outputs.fresh:
+                self._respond(self._outputs.fresh.pop(), now_ms)
+        wait_ms = self._advance(now_ms)
+        for line in self._device.poll(now_ms).splitlines(keepends=True):
+            self._terminal.write(self._carry(line))
+        return wait_ms
+
+    def _advance(self, now_ms: int) -> float:
+        if self._device.session == self._led_session:
+            return _LONGEST_WAIT_MS
+        return min(max(0, self._apparatus.advance(self._device, now_ms) - now_ms), _LONGEST_WAIT_MS)
+
+    def _respond(self, output: str, now_ms: int) -> None:
+        self._pulses[output] += 1
+        if output in ("tone", "reward"):
+            self._led_session = self._device.session
+            return
+        is_led = self._device.session == self._led_session
+        reward = 0.0 if is_led else self._apparatus.respond(output)
+        if reward is None:
+            self._device.void_action(now_ms)
+        self._device.answer(round((reward or 0) * FULL_SCALE), now_ms)
+
+    def _carry(self, line: bytes) -> bytes:
+        return damage(line, self._rng) if self._rng.random() < self._error_rate else line

@@ -1,0 +1,27 @@
+"""Edit these for your rig. The pin numbers suit a Raspberry Pi Pico; None leaves one unwired."""
+
+# None talks over the board's USB port. For a UART give (id, TX pin, RX pin), such as (0, 0, 1).
+UART = None
+BAUD = 115200
+
+# With SECOND_TONE_PIN = None, both tones come on TONE_PIN and count as first and second by turns.
+TONE_PIN = 2
+SECOND_TONE_PIN = 3
+REWARD_PIN = 4
+INPUTS_ACTIVE_LOW = True  # as for a switch to ground
+DEBOUNCE_MS = 5
+LONGEST_INTERVAL_MS = 10_000  # On one pin, a tone after a longer wait is a first tone.
+
+# How long the reward input has to answer an action. Silence until then means "no reward".
+TRIAL_ANSWER_MS = 500
+ACT_ANSWER_MS = 150  # Keep it below the host's least gap between actions.
+
+# Each output's pin, and how many milliseconds it stays high.
+PULSES = {"short": (6, 50), "long": (7, 50), "act": (8, 50), "tone": (9, 50), "reward": (10, 50)}
+DUTY_LIMIT = 0.25  # the share of the time that one of them may be high...
+BURST_MS = 250  # ...beyond this much
+
+# A control law's outputs, from channel 0 on: a PWM pin, and a pin that is high for reverse.
+DRIVES = ((12, 13), (14, 15))
+DRIVE_LIMIT = 1.0  # the highest PWM duty
+PWM_HZ = 20_000

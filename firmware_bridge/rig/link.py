@@ -1,0 +1,180 @@
+"""The host's end of the rig link: a port, a thread that serves it, and two rings."""
+
+import os
+import threading
+import time
+import warnings
+import weakref
+from contextlib import suppress
+from typing import Self
+
+import serial
+
+from firmware_bridge.ports import MAX_BAUD, PortMissingError, open_port
+from firmware_bridge.rig.exchange import FINISHED, UNPLUGGED, exchange, serve_port
+from firmware_bridge.rig.firmware.rig_protocol import VERSION
+from firmware_bridge.rig.state import COUNTERS, INBOX_BYTES, link_block
+from rtclock.errors import DeviceError, InputError, check_integer, check_number
+from rtclock.kernels.events import EVENT
+from rtclock.primitives import libc
+from rtclock.primitives.ring import Ring
+
+MIN_BAUD = 38_400  # Below it, a lost tone could not be resent in time.
+
+_EVENTS, _COMMANDS = 256, 8192
+_FIFO_PRIORITY = 70  # below the timed thread's
+_RETRY_S = 0.2
+_POLL_S = 0.002
+_WRITE_TIMEOUT_S = 0.1
+_COMPLAINT_NS = 5_000_000_000
+
+
+class RigLink:
+    """Carries a Loop's commands to the rig on `port`, and the rig's events back.
+
+    Opening waits up to `wait_s` for the rig to answer, then warns and keeps trying. A tone that
+    arrives more than `max_tone_delay_s` late is reported as lost. With `compiled=False`, and on
+    systems other than 64-bit Linux, Python reads the port, and so waits its turn for the GIL.
+    """
+
+    def __init__(
+        self,
+        port: str | os.PathLike[str],
+        *,
+        baud: int = 115_200,
+        max_tone_delay_s: float = 0.05,
+        wait_s: float = 2.0,
+        compiled: bool = True,
+    ) -> None:
+        self.port = os.fspath(port)
+        self.baud = check_integer("baud", baud, MIN_BAUD, MAX_BAUD)
+        self.events, self.commands = Ring(_EVENTS, EVENT), Ring(_COMMANDS, EVENT)
+        self._wait_s = check_number("wait_s", wait_s, 0)
+        self._compiled = compiled and libc.AVAILABLE
+        self._block = link_block(
+            baud, check_number("max_tone_delay_s", max_tone_delay_s, 0.001, 10)
+        )
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._port_trouble = ""
+        self.wake_fd = -1
+        if self._compiled:
+            self.wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+            # It outlives `close`, so that a Loop never writes to a number that was reused.
+            weakref.finalize(self, os.close, self.wake_fd).atexit = False
+
+    def __enter__(self) -> Self:
+        return self.open()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def connected(self) -> bool:
+        return self._block["connected"]
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """Totals since the link was made; docs/rig.md says what each counts."""
+        return dict(zip(COUNTERS, self._block["counters"].item(), strict=True))
+
+    def health(self) -> str:
+        block, recent_ns = self._block, max(0, time.monotonic_ns() - _COMPLAINT_NS)
+        if not (self._thread and self._thread.is_alive()):
+            return "closed"
+        if self.connected:
+            if block["refusal_ns"] > recent_ns:
+                return "the rig refuses commands: they come too fast, or an output is not wired"
+            return "tones arrive too late to time" if block["late_tone_ns"] > recent_ns else "ok"
+        if block["rig_version"] not in (0, VERSION):
+            return f"the rig speaks version {block['rig_version']}, not {VERSION}: flash it again"
+        return (
+            self._port_trouble
+            or f"no answer: check the firmware, and that it uses {self.baud} baud"
+        )
+
+    def open(self) -> Self:
+        if self._thread:
+            raise InputError(f"The link on {self.port} is already open.")
+        compile_link(self._compiled)
+        port = open_port(self.port, self.baud)
+        self._block["stop"] = self._block["end_ns"] = 0
+        self._block["commands_seen"] = self.commands.written
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._run, args=[port], name="rig link", daemon=True)
+        self._thread.start()
+        try:
+            self._await_rig()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def _await_rig(self) -> None:
+        deadline_s = time.monotonic() + self._wait_s
+        while not self.connected and time.monotonic() < deadline_s:
+            time.sleep(_POLL_S)
+        if self._wait_s and not self.connected:
+            warnings.warn(
+                f"Still waiting for the rig on {self.port}: {self.health()}.", stacklevel=2
+            )
+
+    def close(self) -> None:
+        """Make the rig's outputs safe, and let go of the port."""
+        if self._thread:
+            self._block["stop"] = 1
+            self._stopping.set()
+            if self._compiled:
+                os.eventfd_write(self.wake_fd, 1)
+            self._thread.join()
+            self._thread = None
+
+    def _run(self, port: serial.Serial | None) -> None:
+        if self._compiled:
+            with suppress(OSError):
+                policy = os.SCHED_FIFO | os.SCHED_RESET_ON_FORK
+                os.sched_setscheduler(0, policy, os.sched_param(_FIFO_PRIORITY))
+        while True:
+            if port:
+                with suppress(OSError), port:
+                    self._serve(port)
+            self._exchange(UNPLUGGED)
+            if self._stopping.wait(_RETRY_S):
+                return
+            port = self._reopen()
+
+    def _reopen(self) -> serial.Serial | None:
+        self._port_trouble = ""
+        try:
+            return open_port(self.port, self.baud)
+        except DeviceError as error:
+            self._port_trouble = "unplugged" if isinstance(error, PortMissingError) else str(error)
+            return None
+
+    def _exchange(self, count: int) -> int:
+        rings = self.events.block.bytes, self.commands.block.bytes
+        return exchange(self._block.bytes, *rings, count, time.monotonic_ns())
+
+    def _serve(self, port: serial.Serial) -> None:
+        """Until the port fails or the link is closed."""
+        block = self._block
+        if self._compiled:
+            rings = self.events.block.bytes, self.commands.block.bytes
+            serve_port(block.bytes, *rings, port.fileno(), self.wake_fd)
+            return
+        port.timeout, port.write_timeout = _POLL_S, _WRITE_TIMEOUT_S
+        wait_ms = 0
+        while wait_ms != FINISHED:
+            data = port.read(min(max(1, port.in_waiting), INBOX_BYTES))
+            block["inbox"][: len(data)] = memoryview(data)
+            wait_ms = self._exchange(len(data))
+            port.write(block["outbox"][: block["outbox_size"]].tobytes())
+
+
+def compile_link(compiled: bool = libc.AVAILABLE) -> None:
+    """Compile the link's kernels, or load them from the cache, without a port."""
+    block, ring = link_block(MIN_BAUD, 1.0), Ring(1, EVENT).block.bytes
+    block["stop"] = 1
+    exchange(block.bytes, ring, ring, 0, 1)
+    if compiled:
+        serve_port(block.bytes, ring, ring, -1, -1)

@@ -1,0 +1,119 @@
+"""From the rig's bytes to events. `s` is the LINK header."""
+
+from firmware_bridge.rig.firmware.rig_protocol import (
+    CLOCK_WRAP,
+    FULL_SCALE,
+    MAX_LINE,
+    REFUSED,
+    STALE,
+    VERSION,
+)
+from firmware_bridge.rig.lines import (
+    CARRIAGE_RETURN,
+    FROM_RIG,
+    LINE,
+    LINE_FEED,
+    LINE_WORDS,
+    Kind,
+    parse_line,
+)
+from firmware_bridge.rig.state import end_session, rig_time_ms
+from rtclock.kernels.events import EVENT, Channel, Event
+from rtclock.primitives.block import Bytes, Record
+from rtclock.primitives.jit import helper
+from rtclock.primitives.memory import header, stack_record, view
+from rtclock.primitives.ring import ring_has_room, ring_write
+
+
+@helper
+def report_loss(s: Record, events: Bytes, now_ns: int) -> None:
+    if s.owes_lost and ring_has_room(events):
+        event = stack_record(EVENT)
+        event.kind = Event.LOST.value
+        ring_write(events, now_ns, event)
+        s.owes_lost = False
+        s.counters.losses += 1
+
+
+@helper
+def _delay_ms(s: Record, time_ms: int, now_ns: int) -> int:
+    """How much longer this line took to arrive than the quickest of late, which sets the clock."""
+    delay_ms = (rig_time_ms(s, now_ns) - time_ms + CLOCK_WRAP // 2) % CLOCK_WRAP - CLOCK_WRAP // 2
+    if delay_ms <= 0:
+        s.clock_ms, s.clock_ns = time_ms, now_ns
+    return delay_ms
+
+
+@helper
+def _take_event(s: Record, line: Record, delay_ms: int, events: Bytes, now_ns: int) -> None:
+    event = stack_record(EVENT)
+    if line.kind == Kind.TONE and 0 <= line.number <= 2:
+        if delay_ms <= s.max_tone_delay_ms:
+            event.kind, event.channel = Event.TONE.value, Channel.DISCRIMINATION.value
+        else:
+            s.counters.late_tones += 1
+            s.late_tone_ns = now_ns
+    elif line.kind == Kind.REWARD:
+        # Without its action's number, a reward that was resent could go to the wrong action.
+        if line.number > 0 and 0 <= line.channel <= Channel.FIXED_INTERVAL.value:
+            event.kind, event.channel = Event.REWARD.value, line.channel
+            event.value = line.value / FULL_SCALE
+    elif line.kind == Kind.LOST and line.number == STALE:
+        s.counters.dropped_commands += 1
+    elif line.kind == Kind.LOST and line.number == REFUSED:
+        s.counters.refused_commands += 1
+        s.refusal_ns = now_ns
+    if event.kind:
+        event.number = line.number
+        ring_write(events, now_ns, event)
+        s.counters.events += 1
+    else:
+        s.owes_lost = True
+
+
+@helper
+def _take_line(s: Record, line: Record, events: Bytes, now_ns: int) -> None:
+    if line.kind == Kind.STATUS:
+        s.rig_version = line.number
+        if line.session == s.session and line.number == VERSION and not s.connected:
+            s.connected, s.clock_ms, s.clock_ns = True, line.time_ms, now_ns
+            s.counters.sessions += 1
+    if line.session == 0:  # The rig has restarted.
+        end_session(s)
+    if line.session != s.session or not s.connected:
+        return
+    s.heard_ns = now_ns
+    if s.acked < line.ack <= s.sent:
+        s.acked = line.ack
+    delay_ms = _delay_ms(s, line.time_ms, now_ns)
+    if line.kind == Kind.STATUS:
+        s.counters.stray_rewards = line.value
+        return
+    s.owes_ack = True
+    s.counters.repeated_lines += line.seq <= s.received
+    if line.seq == s.received + 1 and not s.owes_lost and ring_has_room(events):
+        s.received = line.seq
+        _take_event(s, line, delay_ms, events, now_ns)
+
+
+@helper
+def receive(s: Record, count: int, events: Bytes, now_ns: int) -> None:
+    """Take the first `count` bytes of the inbox."""
+    inbox, text, words = view(s.inbox), view(s.text), stack_record(LINE_WORDS)
+    for index in range(count):
+        byte = inbox[index]
+        if byte == LINE_FEED:
+            if s.text_size and parse_line(text, s.text_size, words):
+                report_loss(s, events, now_ns)
+                _take_line(s, header(words, LINE), events, now_ns)
+            else:
+                s.counters.bad_lines += 1
+            s.text_size = 0
+        elif byte == FROM_RIG:
+            s.counters.bad_lines += s.text_size > 0
+            text[0], s.text_size = byte, 1
+        elif s.text_size == MAX_LINE:
+            s.text_size = 0
+        elif s.text_size and byte != CARRIAGE_RETURN:
+            text[s.text_size] = byte
+            s.text_size += 1
