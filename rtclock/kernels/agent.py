@@ -1,4 +1,4 @@
-"""The temporal discrimination agent: two tones' microstimuli feeding a TD learner.
+"""The temporal discrimination agent: the tones' microstimuli feeding a TD learner.
 
 `allowed` is a bit mask of actions. It limits the choice, and the maximum in the TD target.
 """
@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rtclock.kernels.microstimuli import MICROSTIMULI, fade, read_out, set_age, silence
+from rtclock.kernels.microstimuli import MICROSTIMULI, SILENT, fade, read_out
 from rtclock.kernels.td import TD, TD_FIELDS, td_abort, td_end, td_step
 from rtclock.primitives.block import BLOCK, Bytes, layout
 from rtclock.primitives.jit import kernel
@@ -28,12 +28,19 @@ class Action(IntEnum):
     LONG = 3
 
 
-ALL_ACTIONS = (1 << len(Action)) - 1
-SECOND_TONE = len(State)  # The two tones have weights of their own.
+class Progress(IntEnum):
+    NO_EPISODE = 0
+    BEFORE_TONES = 1
+    AFTER_A_TONE = 2
+
+
+SECOND_TONE = len(State)  # The second tone has weights of its own, after each State's.
 _INIT, _TONE = int(State.INIT), int(State.TONE)
 
 # It begins with a TD learner's fields, so the TD kernels work on its block.
 AGENT = layout(**TD_FIELDS, stimuli=BLOCK)
+
+agent_end, agent_abort = td_end, td_abort
 
 
 @kernel
@@ -47,39 +54,40 @@ def agent_step(
 ) -> int:
     """Learn from the last action's reward, and choose the next action.
 
-    `perceived_steps` is NaN except at the second tone. The cost is the same for any `elapsed_steps`.
+    `perceived_steps` is NaN except at the second tone. Any `elapsed_steps` costs the same.
     """
-    stimuli = header(view(header(block, AGENT).stimuli), MICROSTIMULI)
-    fade(stimuli, float(elapsed_steps))
-    if state == _TONE and math.isnan(perceived_steps):
-        set_age(stimuli, 0, 0.0)
+    t, s = header(block, TD), header(view(header(block, AGENT).stimuli), MICROSTIMULI)
+    heights = view(s.heights)  # The first tone's and, in the paper's form, the second's.
+    fade(s, elapsed_steps)
+    if state == _INIT:
+        heights[0] = heights[-1] = SILENT
+    elif state == _TONE and math.isnan(perceived_steps):
+        heights[0] = 1.0
     elif state == _TONE:
-        set_age(stimuli, 0, perceived_steps)
-        set_age(stimuli, 1, 0.0)
+        heights[-1] = 1.0
+        heights[0] = math.exp(-s.fade_per_step * max(perceived_steps, 0.0))
         state = SECOND_TONE
-    read_out(stimuli)
-    return td_step(header(block, TD), reward, state, view(stimuli.features), allowed)
-
-
-@kernel
-def agent_abort(block: Bytes) -> None:
-    """Drop the episode under way, if any, and all that was learned during it."""
-    td_abort(header(block, TD))
+    read_out(s)
+    weight_set = min(state, view(t.base).shape[0] - 1)  # In the paper's form there is only one.
+    return td_step(t, reward, weight_set, view(s.features)[: s.size], elapsed_steps, allowed)
 
 
 @kernel
 def agent_start(block: Bytes, allowed: int) -> int:
     """Begin an episode in State.INIT. One still under way is aborted."""
-    agent_abort(block)
-    silence(header(view(header(block, AGENT).stimuli), MICROSTIMULI))
+    td_abort(block)
     return agent_step(block, 0.0, np.int64(_INIT), math.nan, np.int64(1), allowed)
-
-
-@kernel
-def agent_end(block: Bytes, reward: float) -> None:
-    td_end(header(block, TD), reward)
 
 
 @kernel
 def agent_td_error(block: Bytes) -> float:
     return header(block, TD).td_error
+
+
+@kernel
+def agent_progress(block: Bytes) -> int:
+    agent = header(block, AGENT)
+    if not agent.in_episode:
+        return Progress.NO_EPISODE.value
+    heard = view(header(view(agent.stimuli), MICROSTIMULI).heights)[0] != SILENT
+    return Progress.AFTER_A_TONE.value if heard else Progress.BEFORE_TONES.value

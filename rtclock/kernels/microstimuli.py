@@ -2,42 +2,43 @@
 
     h = exp(-(1 - xi) t),    x_j = h exp(-(h - j / m)^2 / (2 beta^2)) / sqrt(2 pi),    j = 1 ... m
 
-(Lourenco et al. 2020, equations 10 to 12). `s` is the MICROSTIMULI header.
+(Lourenço et al. 2020, equations 10 to 12). `s` is the MICROSTIMULI header.
+
+A row takes two exponentials, not m. With h m = n + d for the nearest whole n, and k = j - n, the
+Gaussian is exp(-u d^2) exp(2 u d)^k exp(-u k^2), where u = 1 / (2 m^2 beta^2): a constant, a
+geometric series and a table.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rtclock.primitives.block import Bytes, Record, array, layout
+from rtclock.primitives.geometric import LANES, multiply_by_series
 from rtclock.primitives.jit import helper, kernel, vector_helper
 from rtclock.primitives.memory import header, view
 
 SILENT = -1.0  # The height of a cue that has not come.
 NEGLIGIBLE = 1e-30  # Decaying values below this become zero, long before they turn subnormal.
+_GAUSSIAN_PEAK = 1 / math.sqrt(2 * math.pi)
 
 MICROSTIMULI = layout(
     fade_per_step=np.float64,  # 1 - xi
     kept_per_step=np.float64,  # exp(-(1 - xi))
-    width=np.float64,  # beta
+    sharpness=np.float64,  # u
     unit_norm=np.bool_,
+    bias=np.float64,  # If not zero, a constant feature after the cues'.
     count=np.int64,  # m
+    size=np.int64,  # of the feature vector
     heights=array(np.float64),
-    features=array(np.float64),  # m for each cue, then any constants that the owner adds
+    bell=array(np.float64),  # exp(-u k^2) for |k| <= reach, then LANES zeros
+    features=array(np.float64),  # `size` of them, then LANES to spare
 )
 
 
 @helper
-def silence(s: Record) -> None:
-    heights = view(s.heights)
-    for cue in range(heights.size):
-        heights[cue] = SILENT
-
-
-@helper
-def fade(s: Record, steps: float) -> None:
-    kept = s.kept_per_step if steps == 1.0 else math.exp(-s.fade_per_step * steps)
+def fade(s: Record, steps: int) -> None:
+    kept = s.kept_per_step if steps == 1 else math.exp(-s.fade_per_step * steps)
     heights = view(s.heights)
     for cue in range(heights.size):
         if heights[cue] > 0.0:
@@ -45,31 +46,37 @@ def fade(s: Record, steps: float) -> None:
             heights[cue] = height if height > NEGLIGIBLE else 0.0
 
 
-@helper
-def set_age(s: Record, cue: int, age_steps: float) -> None:
-    height = math.exp(-s.fade_per_step * age_steps)
-    view(s.heights)[cue] = height if height > NEGLIGIBLE else 0.0
-
-
 @vector_helper
 def read_out(s: Record) -> None:
-    heights, features, m = view(s.heights), view(s.features), s.count
+    """Bring `features` up to date with `heights`."""
+    heights, bell, m, u = view(s.heights), view(s.bell), s.count, s.sharpness
+    reach = (bell.size - LANES) >> 1
     for cue in range(heights.size):
-        h = heights[cue]
-        total = 0.0
-        for j in range(m):
-            x = math.exp(-0.5 * ((h - (j + 1) / m) / s.width) ** 2)
-            features[cue * m + j] = x
-            total += x * x
-        scale = 1 / math.sqrt(total) if s.unit_norm else h / math.sqrt(2 * math.pi)
-        for j in range(m):
-            features[cue * m + j] *= scale if h >= 0 else 0.0
+        # Rows go in order, since each may spill up to LANES values into the next.
+        row, h = view(s.features)[cue * m :], heights[cue]
+        n = int(h * m + 0.5)
+        low, high = max(1, n - reach), min(m, n + reach)
+        if h < 0.0 or low > 1 or high < m:
+            for j in range(m):
+                row[j] = 0.0
+        if h < 0.0:
+            continue
+        d = h * m - n
+        first = math.exp(u * d * (2 * (low - n) - d)) * (1.0 if s.unit_norm else h * _GAUSSIAN_PEAK)
+        ratio = math.exp(2 * u * d)
+        multiply_by_series(row[low - 1 :], bell[reach + low - n :], high - low + 1, first, ratio)
+        if s.unit_norm:
+            total = 0.0
+            for j in range(m):
+                total += row[j] * row[j]
+            scale = 1 / math.sqrt(total)
+            for j in range(m):
+                row[j] *= scale
+    view(s.features)[heights.size * m] = s.bias
 
 
 @kernel
-def microstimuli_step(block: Bytes, steps: float, onsets: NDArray[np.int64]) -> None:
+def microstimuli_advance(block: Bytes, steps: int) -> None:
     s = header(block, MICROSTIMULI)
     fade(s, steps)
-    for cue in onsets:
-        view(s.heights)[cue] = 1.0
     read_out(s)
