@@ -7,6 +7,12 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `rtclock --help` does not wait for Numba.
 _MODULES = {
+    "rtclock.engine.engine": ["Engine"],
+    "rtclock.engine.law": ["ControlLaw"],
+    "rtclock.engine.output": ["Output", "Snapshot"],
+    "rtclock.kernels.engine_state": ["Fault", "Outcome"],
+    "rtclock.runtime.loop": ["Loop"],
+    "rtclock.runtime.replay": ["replay"],
     "rtclock.errors": ["DeviceError", "InputError", "RtclockError"],
     "rtclock.kernels.agent": ["Action", "State"],
     "rtclock.models.discrimination_task": ["DiscriminationTask"],

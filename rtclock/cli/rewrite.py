@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rtclock.cli.logs import LogArgument
+from rtclock.cli.output import JsonOption, print_json, progress
+from rtclock.errors import InputError, require_extra
+
+
+def rewrite(
+    log: LogArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new MCAP file.")],
+    json: JsonOption = False,
+) -> None:
+    """Copy a log, even one cut off by a crash, into a compressed, indexed MCAP for other tools."""
+    require_extra("rosbags", "ros")
+    from rtclock.runtime.log.writer import rewrite_log
+
+    if output.exists():
+        raise InputError(f"{output} exists already: name a new file.")
+    with progress("Rewriting"):
+        messages = rewrite_log(log, output)
+    if json:
+        print_json({"log": str(output), "messages": messages})
+    else:
+        print(f"wrote {messages:,} messages to {output}")

@@ -1,0 +1,39 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rtclock.cli.logs import LogArgument, refuse_to_replace
+from rtclock.cli.output import JsonOption, print_json
+from rtclock.errors import require_extra
+
+
+def trials(
+    log: LogArgument,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
+    task: Annotated[
+        Literal["discrimination", "fixed-interval"] | None,
+        typer.Option(help="By default discrimination, if the log has any of its trials."),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Write a run's trials as CSV, with the columns of `reproduce`."""
+    require_extra("rosbags", "ros")
+    from rtclock.runtime.log.history import read_history
+    from rtclock.trial_table import write_csv
+
+    history = read_history(log)
+    table, periodic = history.discrimination_trials(), history.fixed_interval_trials()
+    if task == "fixed-interval" or (
+        not task and len(periodic["trial"]) and not len(table["trial"])
+    ):
+        table = periodic
+    if output:
+        refuse_to_replace(log, output)
+        with output.open("w", newline="") as file:
+            write_csv(file, table)
+    if json:
+        print_json(table)
+    elif not output:
+        write_csv(sys.stdout, table)

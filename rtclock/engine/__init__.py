@@ -1,0 +1,1 @@
+"""Joins the timers and the learners in one tick."""

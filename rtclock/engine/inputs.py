@@ -1,0 +1,86 @@
+"""The ways a user's code tells an engine what happened, whether it steps it or a Loop does."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rtclock.engine.settings import EngineSettings
+from rtclock.engine.timer_bank import InputEvent
+from rtclock.errors import InputError, RtclockError, check_integer, check_number
+from rtclock.kernels.engine_state import EngineEvent
+from rtclock.kernels.events import Channel, Event
+from rtclock.models.scans import MAX_BEAMS, Scan
+from rtclock.perception.model import TimeModel
+
+MAX_WAITING_EVENTS = 1024
+_MAX_REWARD = 1e6
+
+
+class Inputs(ABC):
+    """Any thread may call these. Each takes effect on the next tick, in the order given."""
+
+    settings: EngineSettings
+
+    @abstractmethod
+    def _queue(self, event: InputEvent) -> bool:
+        """False if too many events are waiting."""
+
+    def push_tone(self, number: int | None = None) -> None:
+        """A trial's first and second tone by turns; or say which with `number`, 1 or 2."""
+        if self.settings.discrimination:
+            raise InputError("This engine sounds its own tones: build it without `discrimination`.")
+        self._push(Event.TONE, 0, 0 if number is None else check_integer("number", number, 1, 2))
+
+    def push_reward(self, value: float = 1.0, *, answers: int | None = None) -> None:
+        """The outcome of an action, where 0 is no reward.
+
+        It goes to the agent if that awaits one, else to the latest act. `answers`, an output's
+        `action_number` or `act_number`, names the action instead.
+        """
+        number = 0 if answers is None else check_integer("answers", answers, 1)
+        value = check_number("The reward", value, -_MAX_REWARD, _MAX_REWARD)
+        self._push(Event.REWARD, Channel.ANY, number, value)
+
+    def start_interval(self, index: int = 0) -> None:
+        """Start, or start again, one of the user's own timers. They may overlap freely."""
+        self._push(EngineEvent.START_INTERVAL, self._timer(index))
+
+    def read_interval(self, index: int = 0) -> None:
+        """Ask how long it has felt so far. `intervals[index]` is None until the answer is ready."""
+        self._push(EngineEvent.READ_INTERVAL, self._timer(index))
+
+    def _timer(self, index: int) -> int:
+        if check_integer("index", index) >= self.settings.intervals:
+            raise InputError(
+                f"There is no interval {index}: this engine has intervals={self.settings.intervals}."
+            )
+        return 1 + index
+
+    def _push(self, kind: int, channel: int, number: int = 0, value: float = 0.0) -> None:
+        if not self._queue((kind, channel, number, value, 0.0, 0.0, 0)):
+            raise RtclockError(
+                f"{MAX_WAITING_EVENTS:,} events are waiting: push fewer, or let the engine tick."
+            )
+
+
+def checked_ranges(scan: Scan | ArrayLike, model: TimeModel | None) -> NDArray[np.float32]:
+    """A copy of a scan's ranges, if they fit the model."""
+    if isinstance(scan, Scan):
+        if model is not None:
+            model.check_geometry(scan.angles_rad)
+        scan = scan.ranges_m
+    try:
+        ranges_m = np.array(scan, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A scan is a Scan, or a row of ranges in metres: {error}") from error
+    if ranges_m.ndim != 1 or not 1 <= ranges_m.size <= MAX_BEAMS:
+        raise InputError(
+            f"A scan is one row of 1 to {MAX_BEAMS:,} ranges; this has the shape {ranges_m.shape}."
+        )
+    if model is not None and ranges_m.size != model.angles_rad.size:
+        raise InputError(
+            f"This scan has {ranges_m.size} beams, but the model was calibrated on "
+            f"{model.angles_rad.size}: calibrate on this sensor's scans."
+        )
+    return ranges_m

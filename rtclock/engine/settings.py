@@ -1,0 +1,63 @@
+"""An engine's settings. docs/control.md explains each."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.kernels.engine_state import MAX_INTERVALS
+from rtclock.models.discrimination_task import DiscriminationTask
+from rtclock.models.fixed_interval_task import FixedIntervalTask
+
+LEARNERS = ("agent", "period", "automaton")
+_DAY_S = 86_400.0
+
+
+class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tick_s: float = 0.001
+    seed: int = 0
+    learners: tuple[str, ...] = ("agent", "period")
+    frozen: bool = False
+    intervals: int = 4
+    # A task given here is built in: the engine makes its tones and rewards itself.
+    discrimination: DiscriminationTask | None = None
+    fixed_interval: FixedIntervalTask | None = None
+    step_s: float = 0.375
+    answer_wait_s: float = 2.0
+    min_gap_s: float = 0.25
+    reward_wait_s: float = 0.25
+    max_period_s: float = 60.0
+    hold_s: float | None = None
+    search_budget: int = 500
+    hole_s: float = 0.35
+    miss_budget: float = 0.2
+    # More arguments for the learners' constructors, in their own steps.
+    agent: dict[str, Any] = {}
+    period_learner: dict[str, Any] = {}
+    automaton: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        check_number("tick_s", self.tick_s, 1e-5, 1.0)
+        check_integer("seed", self.seed)
+        check_integer("intervals", self.intervals, 0, MAX_INTERVALS)
+        check_number("miss_budget", self.miss_budget, 0, 1, above=True)
+        names = ("step_s", "answer_wait_s", "min_gap_s", "reward_wait_s", "max_period_s", "hole_s")
+        for name in names + (() if self.hold_s is None else ("hold_s",)):
+            check_number(name, getattr(self, name), 0, _DAY_S, above=True)
+        if isinstance(self.learners, str) or not set(self.learners) <= set(LEARNERS):
+            raise InputError(f"learners is a list from {LEARNERS}, not {self.learners!r}.")
+        if {"period", "automaton"} <= set(self.learners):
+            raise InputError("The learners period and automaton do the same job: choose one.")
+        tasks = (("discrimination", DiscriminationTask), ("fixed_interval", FixedIntervalTask))
+        for name, kind in tasks:
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"{name} must be a {kind.__name__} or None.")
+
+    @property
+    def decision_s(self) -> float:
+        return self.discrimination.step_s if self.discrimination else self.step_s
+
+    def slots(self, seconds: float) -> int:
+        """The fewest whole ticks that last this long."""
+        return max(1, math.ceil(round(seconds / self.tick_s, 6)))

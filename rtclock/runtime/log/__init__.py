@@ -1,0 +1,1 @@
+"""Run logs: MCAP files of ROS 2 messages. docs/logs.md gives the format."""

@@ -1,0 +1,157 @@
+"""Copies a loop's journal and scans into a log. If it falls behind, the loop overwrites them."""
+
+import time
+
+import msgspec
+import numpy as np
+
+from rtclock.kernels.agent import Action
+from rtclock.kernels.engine_state import INPUT_EVENT, EngineEvent, News
+from rtclock.kernels.events import Event
+from rtclock.kernels.loop_slot import JOURNAL
+from rtclock.primitives.ring import RingReader
+from rtclock.runtime.build import describe_build
+from rtclock.runtime.log.format import HEADER, KEYFRAME, MODEL, SCAN, TICKS, pack, pack_archive
+from rtclock.runtime.log.messages import encode, encode_blob, encode_scan
+from rtclock.runtime.log.writer import LogWriter
+from rtclock.runtime.services import Warnings, log
+from rtclock.runtime.timed_thread import TimedThread
+
+WRITE_EVERY_S = 0.25
+_KEYFRAME_EVERY_S = 10.0
+_EVENT_NAMES = {kind.value: kind.name.lower() for kind in (*Event, *EngineEvent)}
+
+
+class Recorder:
+    def __init__(self, path: str, overwrite: bool, thread: TimedThread, warn: Warnings) -> None:
+        self._path, self._thread, self._warn = path, thread, warn
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()
+        self._ticks = RingReader(thread.journal)
+        self._scans = RingReader(thread.feed) if thread.feed else None
+        self._unwritten_ticks = self._unwritten_scans = 0
+        self._models_written = 0
+        self._keyframe_due_s = 0.0
+        self._writer = LogWriter(path, overwrite)
+        settings = {
+            "engine": msgspec.to_builtins(thread.engine.settings, enc_hook=lambda v: v.tolist()),
+            "law": thread.law and {"name": thread.law.name, "state": thread.law.state.size},
+            "epoch_ns": self._epoch_ns,
+            "build": describe_build(),
+        }
+        angles_rad = thread.feed.angles_rad if thread.feed else np.empty(0)
+        arrays = {"tick": np.empty(0, JOURNAL), "angles_rad": angles_rad}
+        self._add_blob(HEADER, pack_archive(settings, arrays))
+        self._add_keyframe()
+        self._writer.commit()
+        self._models_written = len(thread.senses)
+
+    @property
+    def dropped_ticks(self) -> int:
+        return self._ticks.dropped + self._unwritten_ticks
+
+    @property
+    def dropped_scans(self) -> int:
+        return (self._scans.dropped if self._scans else 0) + self._unwritten_scans
+
+    def write(self) -> None:
+        """A keyframe goes before the ticks around it, and so do the scans and models they use."""
+        dropped = self.dropped_ticks + self.dropped_scans
+        keyframe_due = time.monotonic() >= self._keyframe_due_s
+        if keyframe_due and not self._thread.error:
+            self._add_keyframe()
+        entries = self._ticks.drain()[1]
+        models = self._add_models()
+        scans = self._add_scans()
+        if len(entries):
+            self._add_for_viewers(entries)
+            self._add_blob(TICKS, pack(self._ticks.index - len(entries), entries.view(np.uint8)))
+        cause = "the disk is too slow"
+        try:
+            self._writer.commit(sync=keyframe_due)
+            self._models_written = models
+        except OSError as error:
+            self._unwritten_ticks += len(entries)
+            self._unwritten_scans += scans
+            self._keyframe_due_s, cause = 0.0, error.strerror or str(error)
+        if self.dropped_ticks + self.dropped_scans > dropped:
+            self._keyframe_due_s = 0.0
+            self._warn("log", f"{self._losses()}: {cause}")
+
+    def close(self) -> None:
+        self._keyframe_due_s = 0.0
+        self.write()
+        try:
+            self._writer.close()
+        except OSError as error:
+            log.warning("%s has no index (%s); `rtclock rewrite` adds one", self._path, error)
+        if self.dropped_ticks or self.dropped_scans:
+            log.warning("%s in all", self._losses())
+
+    def _losses(self) -> str:
+        return f"{self._path} lacks {self.dropped_ticks:,} ticks and {self.dropped_scans:,} scans"
+
+    def _add_blob(self, topic: str, data: bytes, sequence: int = 0) -> None:
+        self._writer.add(topic, self._epoch_ns + time.monotonic_ns(), encode_blob(data), sequence)
+
+    def _add_models(self) -> int:
+        senses = list(self._thread.senses)
+        for number in range(self._models_written, len(senses)):
+            if (model := senses[number].timers.model) is not None:
+                self._add_blob(MODEL, pack_archive(*model.to_archive()), number)
+        return len(senses)
+
+    def _add_keyframe(self) -> None:
+        copy = self._thread.copy_state()
+        self._add_models()
+        self._add_blob(KEYFRAME, pack(copy.ticks, copy.bytes), copy.model_number)
+        self._keyframe_due_s = time.monotonic() + _KEYFRAME_EVERY_S
+
+    def _add_scans(self) -> int:
+        if not (self._scans and self._thread.feed):
+            return 0
+        stamps_ns, scans = self._scans.drain()
+        first = self._scans.index - len(scans)
+        for index, time_ns in enumerate((stamps_ns + self._epoch_ns).tolist()):
+            message = encode_scan(time_ns, self._thread.feed.angles_rad, scans[index])
+            self._writer.add(SCAN, time_ns, message, first + index)
+        return len(scans)
+
+    def _add_for_viewers(self, entries: np.ndarray) -> None:
+        eventful = (entries["out"]["news"] != 0) | (entries["inputs"]["event_count"] != 0)
+        for entry in entries[eventful]:
+            for topic, *fields in _happenings(entry):
+                self._add(topic, entry, *fields)
+        self._add(
+            "timing",
+            entries[-1],
+            len(entries),
+            int(entries["out"]["elapsed"].sum()) - len(entries),
+            entries["lateness_ns"].max() / 1e3,
+            entries["step_ns"].max() / 1e3,
+        )
+
+    def _add(self, name: str, entry: np.void, *fields: object) -> None:
+        topic = f"/rtclock/{name}"
+        self._writer.add(topic, self._epoch_ns + int(entry["began_ns"]), encode(topic, *fields))
+
+
+def _happenings(entry: np.void) -> list[tuple]:
+    """A tick as viewers' messages: each is a topic's name and its fields."""
+    inputs, out = entry["inputs"], entry["out"]
+    news, found = int(out["news"]), []
+    for event in inputs["events"][: inputs["event_count"]].reshape(-1).view(INPUT_EVENT).tolist():
+        kind, channel, number, value, low, high, informative = event
+        if kind == EngineEvent.ESTIMATE:
+            found.append(("estimate", channel, value, low, high, bool(informative)))
+        elif kind not in (Event.TONE, Event.REWARD):  # Those appear below, as the engine took them.
+            found.append(("event", _EVENT_NAMES[kind], channel, number, value))
+    messages: dict[News, tuple] = {
+        News.TONE: ("event", "tone", 1, out["tone"], 0.0),
+        News.TRIAL_END: ("event", "trial_end", 1, out["outcome"], out["reward"]),
+        News.ACT_OUTCOME: ("event", "reward", 2, 0, out["act_reward"]),
+        News.FAULT: ("event", "faults", 0, out["faults"], 0.0),
+        News.TD_ERROR: ("td_error", out["td_error"]),
+        News.ANSWER: ("action", Action(max(0, out["action"])).name.lower(), out["action_number"]),
+        News.ACT: ("action", "act", out["act_number"]),
+    }
+    return found + [message for bit, message in messages.items() if news & bit]

@@ -1,0 +1,75 @@
+"""Asks Linux for realtime treatment. Each request may be refused, and the loop runs regardless."""
+
+import ctypes
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from rtclock.primitives.block import Bytes
+
+_PR_SET_TIMERSLACK = 29
+# ONFAULT locks pages as they are touched, rather than all that the compiler has mapped.
+_MCL_CURRENT_FUTURE_ONFAULT = 1 | 2 | 4
+
+
+class Realtime(NamedTuple):
+    """What took effect."""
+
+    hard_timed: bool = False
+    fifo_priority: int | None = None
+    cpu: int | None = None
+    locked_memory: str = "none"  # or "state", or "all"
+    spinning: bool = False
+
+    def __str__(self) -> str:
+        if not self.hard_timed:
+            return "soft-timed (paced by Python)"
+        return ", ".join(
+            [
+                "hard-timed",
+                f"SCHED_FIFO {self.fifo_priority}" if self.fifo_priority else "ordinary priority",
+                "not pinned" if self.cpu is None else f"pinned to CPU {self.cpu}",
+                f"memory locked: {self.locked_memory}",
+                "spinning" if self.spinning else "not spinning",
+            ]
+        )
+
+
+def favour_this_thread(priority: int, cpu: int | None) -> tuple[int | None, int | None]:
+    """Returns the SCHED_FIFO priority and the CPU that the calling thread got, or None for each."""
+    ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))
+    got_priority = got_cpu = None
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
+        got_priority = priority
+    # An ordinary thread does better when it is free to move away from a busy core.
+    if cpu is None and got_priority:
+        cpu = max(os.sched_getaffinity(0))
+    if cpu is not None:
+        with suppress(OSError):
+            os.sched_setaffinity(0, {cpu})
+            got_cpu = cpu
+    return got_priority, got_cpu
+
+
+@contextmanager
+def locked_memory(state: Sequence[Bytes]) -> Iterator[str]:
+    """Keep the process in RAM, or failing that the state. Yields "all", "state" or "none"."""
+    import resource
+
+    libc = ctypes.CDLL(None)
+    # Under a finite limit, locking future pages would make some later allocation fail.
+    unlimited = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] == resource.RLIM_INFINITY
+    spans = [(ctypes.c_void_p(part.ctypes.data), ctypes.c_size_t(part.size)) for part in state]
+    if (unlimited or os.geteuid() == 0) and libc.mlockall(_MCL_CURRENT_FUTURE_ONFAULT) == 0:
+        locked = "all"
+    else:
+        locked = "state" if all(libc.mlock(*span) == 0 for span in spans) else "none"
+    try:
+        yield locked
+    finally:
+        if locked == "all":
+            libc.munlockall()
+        for span in spans:
+            libc.munlock(*span)

@@ -1,0 +1,32 @@
+"""A loop's settings. docs/running.md explains each."""
+
+import msgspec
+
+from rtclock.errors import InputError, check_integer, check_number
+
+TASKS = ("discrimination", "fixed-interval", "both")
+
+
+class LoopSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    duration_s: float | None = None
+    task: str | None = None  # whose actions, tones and rewards go out over the link
+    priority: int = 50
+    cpu: int | None = None
+    spin: bool = True
+    soft: bool = False
+    record: str | None = None
+    overwrite: bool = False
+    state: str | None = None
+    save_every_s: float = 5.0
+    max_interval_s: float = 7.5  # of a model calibrated during the run
+
+    def __post_init__(self) -> None:
+        if self.duration_s is not None:
+            check_number("The duration", self.duration_s, 0, 1e9, above=True)
+        if self.task not in (None, *TASKS):
+            raise InputError(f"There is no task {self.task!r}; the tasks are {', '.join(TASKS)}.")
+        check_integer("priority", self.priority, 0, 99)
+        if self.cpu is not None:
+            check_integer("cpu", self.cpu, 0, 8191)
+        check_number("save_every_s", self.save_every_s, 0.01, 86_400)
+        check_number("max_interval_s", self.max_interval_s, 0, 600, above=True)

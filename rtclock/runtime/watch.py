@@ -1,0 +1,60 @@
+"""Tells the user why outputs went safe, and what is wrong with the sensor or the link."""
+
+import time
+
+import numpy as np
+
+from rtclock.engine.output import faults_in
+from rtclock.kernels.engine_state import Fault
+from rtclock.primitives.ring import RingReader
+from rtclock.runtime.interfaces import Source
+from rtclock.runtime.services import Warnings
+from rtclock.runtime.timed_thread import TimedThread
+
+POLL_S = 0.1
+_FIRST_SCAN_S = 5.0
+_STALL_S = 2.0
+
+
+class Watch:
+    def __init__(self, thread: TimedThread, source: Source | None, warn: Warnings) -> None:
+        self._thread, self._source, self._warn = thread, source, warn
+        self._journal = RingReader(thread.journal)
+        self._faults = 0
+        self._link_health = "ok"
+        self._ticked_s = time.monotonic()
+        self.law_failure: str | None = None
+
+    def look(self) -> None:
+        _, entries = self._journal.drain()
+        if len(entries):
+            self._ticked_s = time.monotonic()
+            self._report_faults(entries["out"])
+        elif self._thread.running and time.monotonic() - self._ticked_s > _STALL_S:
+            self._warn("stall", "the timed thread has stopped ticking, and so has its heartbeat")
+        if (link := self._thread.link) and (health := link.health()) != self._link_health:
+            self._link_health = health
+            if health != "ok":
+                self._warn("link", f"link: {health}")
+
+    def _report_faults(self, outs: np.ndarray) -> None:
+        starting = (outs["scans"] == 0) & (outs["time_s"] < _FIRST_SCAN_S)
+        faults = np.where(starting, outs["faults"] & ~Fault.STALE_SCANS, outs["faults"])
+        for fault in faults_in(int(np.bitwise_or.reduce(faults)) & ~self._faults):
+            if not (fault == Fault.STALE_SCANS and self._source and self._source.finished):
+                self._warn(fault.name, f"outputs are held safe: {self._cause(fault)}")
+        self._faults = int(faults[-1])
+
+    def _cause(self, fault: Fault) -> str:
+        thread = self._thread
+        if fault == Fault.LAW and thread.law:
+            self.law_failure = thread.law.explain_failure(thread.engine.block)
+            return self.law_failure
+        if fault == Fault.STALE_SCANS:
+            health = self._source.health() if self._source else "ok"
+            return "scans are stale" + ("" if health == "ok" else f" ({health})")
+        missed, by_step = thread.schedule["missed"], thread.schedule["missed_by_long_step"]
+        return (
+            f"deadlines were missed past the budget of {thread.engine.settings.miss_budget:.0%} "
+            f"({missed - by_step:,} by a late wake-up, {by_step:,} by a long step so far)"
+        )
