@@ -1,28 +1,130 @@
-"""From what the scans showed to the likelihood of each duration."""
+"""What an interval's scans showed, boiled down to a few features that say how long it was.
+
+Each cue gives a first guess of log(duration) and features by which calibration corrects that guess
+and says how far to trust it. docs/perception.md has the equations.
+"""
 
 import math
+from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rtclock.primitives.block import Record, layout
-from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import view
+from rtclock.primitives.jit import helper, long_kernel
 
-CUES = layout(speed=np.float64, turn_rate=np.float64, spread=np.float64, good_quality=np.float64)
+Floats = NDArray[np.float64]
+
+
+class Cue(IntEnum):
+    MOTION = 0  # The sensor moved, and its scans match.
+    MOVERS = 1  # The sensor was still, and things moved past it.
+    OU = 2  # Only the OU likelihood is left.
+    NONE = 3  # Nothing changed.
+
+
+# The columns of `moves`, which has a row per gap between samples. Unused rows have no share.
 SHARE, X, Y, TURN, QUALITY = range(5)
 MOVE_COLUMNS = 5
+# The entries of `scene`.
+OU_PEAK, STEPS, STEP_MEAN, STEP_DEVIATION = range(4)
+SCENE_SIZE = 4
+# The entries of `gait`, which is how this robot moves. The first SHAPE_SIZE are fitted.
+LOG_TURN_RATE, LOG_NORM, LOG_POWER, PIVOT_X, PIVOT_Y, SPEED, GOOD_QUALITY, STILL_M, OU_LAG = range(
+    9
+)
+SHAPE_SIZE, GAIT_SIZE = 5, 9
+# The entries of `features`.
+GUESS, ONE, SIZE, OU_EXCESS, UNEVEN, LOG_UNEVEN, TURNING, DOUBT, SLIGHT, ROUGH = range(10)
+FEATURES = 10
+
+_STILL_RAD = 0.02
+_QUALITY_WIDTH = 0.13  # Trust in a match rises over this share of GOOD_QUALITY.
+_MIN_TRUST = 0.3
+_MIN_STEPS = 0.7
+_SLIGHT_S = 0.3
 
 
 @helper
-def weigh_cues(c: Record, s: Record, w: Record) -> bool:
-    moves, taus, out = view(w.moves), view(s.taus_s), view(w.posterior)
-    total = 0.0
-    for gap in range(w.gaps):
-        total += math.hypot(
-            math.hypot(moves[gap, X], moves[gap, Y]) / c.speed, moves[gap, TURN] / c.turn_rate
-        )
-    if total < 0.1:
-        return False
-    for i in range(taus.size):
-        out[i] = -2.5 * math.log(1 + (math.log(taus[i] / total) / c.spread) ** 2 / 4)
-    return True
+def _trust(quality: float, gait: Floats) -> float:
+    return 1.0 / (1.0 + math.exp((1.0 - quality / gait[GOOD_QUALITY]) / _QUALITY_WIDTH))
+
+
+@helper
+def choose_cue(gait: Floats, moves: Floats, scene: Floats) -> Cue:
+    x = y = turn = trusted = 0.0
+    moved = False
+    for gap in range(moves.shape[0]):
+        trust = _trust(moves[gap, QUALITY], gait)
+        trusted += trust * moves[gap, SHARE]
+        # Summed, so that a slow drift shows and the noise of the samples in between cancels.
+        x, y, turn = x + moves[gap, X], y + moves[gap, Y], turn + moves[gap, TURN]
+        moved |= x * x + y * y > gait[STILL_M] ** 2 or abs(turn) > _STILL_RAD
+    if trusted < _MIN_TRUST:
+        return Cue.OU
+    if moved:
+        return Cue.MOTION
+    return Cue.MOVERS if scene[STEPS] >= _MIN_STEPS else Cue.NONE
+
+
+@helper
+def _describe_motion(gait: Floats, moves: Floats, f: Floats) -> None:
+    """Each gap gives the interval's length if the robot moved at its usual pace throughout.
+
+    Their power mean leans to the greatest, since a robot is more often held up than hurried.
+    """
+    turn_rate, norm = math.exp(gait[LOG_TURN_RATE]), math.exp(gait[LOG_NORM])
+    power, pivot_x, pivot_y = math.exp(gait[LOG_POWER]), gait[PIVOT_X], gait[PIVOT_Y]
+    weights = total = squares = powers = turning = 0.0
+    rough = pairs = last_x = last_y = last_turn = last_weight = 0.0
+    for gap in range(moves.shape[0]):
+        share, turn = moves[gap, SHARE], moves[gap, TURN]
+        if share == 0:
+            break
+        # The pivot's path, taken as an arc: its chord in the frame half-way round, lengthened.
+        cos, sin = math.cos(turn / 2), math.sin(turn / 2)
+        scale = (1.0 + turn * turn / 24) / (share * gait[SPEED])
+        x = (cos * moves[gap, X] + sin * moves[gap, Y] - 2 * sin * pivot_y) * scale
+        y = (cos * moves[gap, Y] - sin * moves[gap, X] + 2 * sin * pivot_x) * scale
+        turn /= share * turn_rate
+        drive_s, turn_s = math.sqrt(x * x + y * y) + 0.01, abs(turn) + 0.01
+        seconds = (drive_s**norm + turn_s**norm) ** (1 / norm)
+        weight = share * (_trust(moves[gap, QUALITY], gait) + 0.01)
+        weights, total = weights + weight, total + weight * seconds
+        squares, powers = squares + weight * seconds**2, powers + weight * seconds**power
+        turning += weight * seconds * turn_s / (drive_s + turn_s)
+        pair = weight * last_weight
+        rough += pair * math.sqrt((x - last_x) ** 2 + (y - last_y) ** 2 + (turn - last_turn) ** 2)
+        pairs, last_x, last_y, last_turn, last_weight = pairs + pair, x, y, turn, weight
+    mean_s = total / weights
+    f[GUESS] = math.log(powers / weights) / power
+    f[UNEVEN] = math.sqrt(max(squares / weights / mean_s**2 - 1, 0.0)) if pairs else 0.2
+    f[LOG_UNEVEN] = math.log((f[UNEVEN] + 0.03) / 0.2)
+    f[ROUGH] = math.log((rough / pairs / mean_s + 0.03) / 0.3) if pairs else 0.0
+    f[TURNING] = turning / total - 0.3
+    f[DOUBT] = max(1.0 - weights, 0.0)
+    f[SLIGHT] = 1.0 / (1.0 + (mean_s / _SLIGHT_S) ** 2)
+
+
+@helper
+def describe(cue: Cue, gait: Floats, moves: Floats, scene: Floats, f: Floats) -> None:
+    for i in range(FEATURES):
+        f[i] = 0.0
+    f[GUESS] = ou_guess = scene[OU_PEAK] + gait[OU_LAG]
+    if cue == Cue.MOTION:
+        _describe_motion(gait, moves, f)
+    elif cue == Cue.MOVERS:
+        f[GUESS], f[UNEVEN] = scene[STEP_MEAN], scene[STEP_DEVIATION]
+        f[DOUBT] = 1.0 / math.sqrt(scene[STEPS])
+    f[ONE], f[SIZE] = 1.0, f[GUESS] - 1.0
+    f[OU_EXCESS] = math.tanh((ou_guess - f[GUESS]) / 2)
+
+
+@long_kernel
+def describe_windows(
+    gait: Floats, moves: Floats, scenes: Floats, ou_only: bool, cues: NDArray[np.int64], out: Floats
+) -> None:
+    """The cue and the features of each of many intervals."""
+    for i in range(cues.size):
+        cue = Cue.OU if ou_only else choose_cue(gait, moves[i], scenes[i])
+        describe(cue, gait, moves[i], scenes[i], out[i])
+        cues[i] = cue.value

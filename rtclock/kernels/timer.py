@@ -32,8 +32,17 @@ TIMER = layout(
     ou=BLOCK,
     taus_s=array(np.float64),  # Evenly spaced in their logarithm.
     log_prior=array(np.float64),  # A density per second.
+    prior_low_s=np.float64,
+    prior_high_s=np.float64,
+    # The rest is for the default method: see estimate.py and cues.py.
+    ou_first=np.float64,  # The OU likelihood's own grid, in log(lambda tau).
+    ou_spacing=np.float64,
+    ou_only=np.bool_,
+    quiet_ou_peak=np.float64,
+    least_spread=np.float64,
+    gait=array(np.float64),
+    weights=array(np.float64, ndim=3),
     matcher=BLOCK,
-    cues=BLOCK,
 )
 BLIND_M = 0.02  # Drivers report a failed measurement as zero or next to it.
 

@@ -3,21 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.kernels.cues import CUES, MOVE_COLUMNS
-from rtclock.kernels.estimate import SCRATCH
+from rtclock.kernels.cues import FEATURES, MOVE_COLUMNS, SCENE_SIZE
+from rtclock.kernels.estimate import SCRATCH, TAIL
+from rtclock.kernels.movers import MAX_MOVERS
 from rtclock.kernels.scan_match import MATCH_WORK
 from rtclock.kernels.scan_outline import BEARING_BINS, MATCHER, MAX_PICKS, UNSEEN
 from rtclock.kernels.scan_search import GRID, MAX_TURNS, SEARCH
 from rtclock.kernels.timer import TIMER
 from rtclock.models.ou_likelihood import OULikelihood
-from rtclock.perception.model import Floats, TimeModel
+from rtclock.perception.model import Cues, Floats, TimeModel
 from rtclock.primitives.block import Block
 from rtclock.primitives.patches import PATCH
 
 _MIN_KEPT = 32
 _KEPT_PER_GAP = 4  # At least half as many are left after the store is thinned.
 # Real ranges are no OU process, so the default looks for the peak far beyond plausible durations.
-OU_CUE_DECAYS = np.geomspace(1e-4, 1e2, 40)
+OU_CUE_DECAYS = np.geomspace(1e-3, 30, 32)
 _BEAM_WIDTHS = 1.01  # A bearing further than this from every beam is out of view.
 
 
@@ -28,6 +29,9 @@ def timer_block(model: TimeModel) -> Block:
     ou = OULikelihood(channels, model.decay_per_s, model.noise, ou_taus_s, model.samples)
     with np.errstate(divide="ignore"):
         log_prior = np.log(model.prior)
+    cues = settings.cues or Cues(gait=[], weights=[[[]]])
+    below = np.cumsum(model.prior * model.taus_s)
+    prior_low_s, prior_high_s = model.taus_s[np.searchsorted(below / below[-1], [TAIL, 1 - TAIL])]
     return Block(
         TIMER,
         stride=1,
@@ -46,7 +50,15 @@ def timer_block(model: TimeModel) -> Block:
         taus_s=model.taus_s,
         log_prior=log_prior,
         matcher=_matcher_block(model),
-        cues=Block(CUES, **settings.cues),
+        prior_low_s=prior_low_s,
+        prior_high_s=prior_high_s,
+        ou_first=np.log(OU_CUE_DECAYS[0]),
+        ou_spacing=np.log(OU_CUE_DECAYS[1] / OU_CUE_DECAYS[0]),
+        ou_only=cues.ou_only,
+        quiet_ou_peak=cues.quiet_ou_peak,
+        least_spread=cues.least_spread,
+        gait=np.array(cues.gait),
+        weights=np.array(cues.weights),
     )
 
 
@@ -57,6 +69,10 @@ def scratch_block(model: TimeModel) -> Block:
     return Block(
         SCRATCH,
         moves=(model.samples - 1, MOVE_COLUMNS),
+        scene=SCENE_SIZE,
+        features=FEATURES,
+        background_m=model.beams.size,
+        movers=(2, MAX_MOVERS, 2),
         posterior=model.taus_s.size,
         match=Block(MATCH_WORK, search=search),
     )

@@ -1,18 +1,41 @@
 """Fit a time model to a recording. This is the only place where the estimator meets a clock."""
 
 import dataclasses
+import math
 from collections.abc import Callable
+from typing import Any, get_args
 
 import numpy as np
 from msgspec.structs import replace
 
-from rtclock.errors import InputError
+from rtclock.errors import InputError, check_integer, check_number
 from rtclock.kernels.cues import QUALITY, TURN, X, Y
+from rtclock.kernels.timer import BLIND_M
 from rtclock.models.scans import Recording
-from rtclock.perception.channels import paper_channels, robust_channels
-from rtclock.perception.model import Method, Search, Settings, TimeModel
-from rtclock.perception.timeline import Timeline
+from rtclock.perception.channels import paper_channels, robust_channels, survey
+from rtclock.perception.cue_fit import Fit, Observations, fit_cues, usual_cues
+from rtclock.perception.model import MAX_INTERVAL_S, MAX_SAMPLES, Search, Settings, TimeModel
+from rtclock.perception.model import Method as Method
+from rtclock.perception.priors import Prior, prior_density, tau_grid
+from rtclock.perception.timeline import Timeline, Windows
 from rtclock.perception.timer import IntervalTimer
+
+Progress = Callable[[float], None]
+
+_PAPER_SAMPLES = 9
+_MIN_SAMPLES = 5
+_MATCHABLE_GAP_S = 2.0  # Scans further apart than this share too little.
+_MIN_INTERVALS, _MIN_DURATION_S, _MIN_SCANS = 1.5, 5.0, 20
+_MIN_CHANGING_S = 4.0
+_MIN_GAIN = 0.95  # The greatest share of a constant guess's error that a model may have.
+
+_PROBE = Search(reach_m=1.5, turn_rad=0.8)
+_PROBE_S, _PROBES = 0.25, 100
+_MARGIN = 1.3
+_MIN_REACH_M, _MIN_TURN_RAD = 0.5, 0.8
+_WINDOWS_PER_S, _MIN_WINDOWS, _MAX_WINDOWS = 4, 160, 2000
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 0.06, 1.07  # As shares of max_interval_s.
+_OBSERVING_SHARE = 0.8  # Of the work.
 
 
 class CalibrationError(InputError):
@@ -24,54 +47,151 @@ def calibrate(
     max_interval_s: float = 7.5,
     *,
     method: Method = "motion",
-    prior: str = "uniform",
+    prior: Prior = "uniform",
     samples: int | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> TimeModel:
+    """Learn how fast this robot's scans change, for timing intervals up to `max_interval_s`.
+
+    `method` is "motion", which joins scan matching with the OU likelihood, or "paper".
+    `prior` is "uniform", "log-uniform", or a function from an array of durations to their density.
+    `samples` is how many evenly spaced scans of an interval an estimate rests on.
+    `progress` is called with the share done.
+    """
+    if not isinstance(recording, Recording):
+        raise InputError("calibrate() needs a Recording: read_recording(path) makes one.")
+    if method not in get_args(Method):
+        raise InputError(f"method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    max_interval_s = check_number("max_interval_s", max_interval_s, 0, MAX_INTERVAL_S, above=True)
+    if samples is None:
+        needed = max(_MIN_SAMPLES, math.ceil(max_interval_s / _MATCHABLE_GAP_S) + 1)
+        samples = _PAPER_SAMPLES if method == "paper" else min(needed, MAX_SAMPLES)
+    samples = check_integer("samples", samples, 2, MAX_SAMPLES)
+    taus_s = tau_grid(max_interval_s, method)
+    density = prior_density(prior, taus_s, max_interval_s)
+    report = progress or (lambda share: None)
+
     timeline = Timeline(recording.times_s)
-    if timeline.duration_s < 2 * max_interval_s:
-        raise CalibrationError("The recording is too short.")
-    ch = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
-    taus = np.geomspace(max_interval_s / 100, max_interval_s * 1.2, 256)
-    settings = Settings(method, max_interval_s, samples or 5, ch.farthest_m, ch.ou)
+    _check_recording(recording, timeline, max_interval_s)
+    channels = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
     model = TimeModel(
-        settings,
-        recording.angles_rad,
-        ch.beams,
-        ch.nearest_m,
-        ch.ou_means,
-        ch.ou_scales,
-        taus,
-        np.ones(256),
+        Settings(method, max_interval_s, samples, channels.farthest_m, channels.ou),
+        recording.angles_rad.copy(),
+        channels.beams,
+        channels.nearest_m,
+        channels.ou_means,
+        channels.ou_scales,
+        taus_s,
+        density,
     )
-    if method == "paper":
-        return model
+    if method != "paper":
+        model = _add_cues(model, recording, timeline, report)
+    report(1.0)
+    return model
+
+
+def _check_recording(recording: Recording, timeline: Timeline, max_interval_s: float) -> None:
+    if len(recording) >= _MIN_SCANS and timeline.period_s == 0:
+        raise CalibrationError(
+            "The recording's times do not increase, so it says nothing about how long things take: "
+            "give each scan its time in seconds."
+        )
+    needed_s = max(_MIN_INTERVALS * max_interval_s, _MIN_DURATION_S)
+    if len(recording) < _MIN_SCANS or timeline.duration_s < needed_s:
+        raise CalibrationError(
+            f"The recording is too short: {len(recording)} scans over {timeline.duration_s:.1f} s, "
+            f"where intervals up to {max_interval_s:g} s need at least {_MIN_SCANS} scans and "
+            f"{needed_s:.1f} s. Record a minute or more, or lower max_interval_s."
+        )
+    if timeline.period_s > max_interval_s / 2:
+        raise CalibrationError(
+            f"Scans come {timeline.period_s:.3g} s apart, too seldom for intervals up to "
+            f"{max_interval_s:g} s: check that times are in seconds, or raise max_interval_s."
+        )
+    ranges_m = survey(recording)
+    returns = np.ma.masked_invalid(ranges_m)
+    if not (returns > BLIND_M).filled(False).any():
+        raise CalibrationError(
+            "No beam has a return: check that the sensor can see, and that ranges are in metres."
+        )
+    if not np.ma.ptp(returns, axis=0).filled(0).any():
+        raise _too_still(0.0)
+
+
+def _too_still(changing_s: float) -> CalibrationError:
+    return CalibrationError(
+        f"The sensor and the scene are still for all but {changing_s:.0f} s of the recording, and "
+        "time shows only as change: record a minute or more with the robot moving as it usually does."
+    )
+
+
+def _add_cues(
+    model: TimeModel, recording: Recording, timeline: Timeline, report: Progress
+) -> TimeModel:
+    """Time windows of known length as the timer will, and fit the cues to what it saw."""
     rng = np.random.default_rng(0)
+    model = _with(model, search=_PROBE, cues=usual_cues())
+    search = _choose_search(model, recording, timeline, rng)
+    model = _with(model, search=search)
+    count = int(np.clip(_WINDOWS_PER_S * timeline.duration_s, _MIN_WINDOWS, _MAX_WINDOWS))
+    shares = np.geomspace(_SHORTEST_WINDOW, _LONGEST_WINDOW, count)
+    windows = timeline.windows(shares * model.max_interval_s, rng, model.samples - 1)
+    seen = _observe(model, recording, timeline, windows, lambda s: report(_OBSERVING_SHARE * s))
+    fit = fit_cues(seen, search.reach_m)
+    _check_fit(fit)
+    return _with(model, cues=fit.cues)
 
-    def moves(search: Search, length_s: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-        timer = IntervalTimer(dataclasses.replace(model, settings=replace(settings, search=search)))
-        first, last = timeline.windows(np.full(count, length_s), rng)
-        rows = []
-        for a, b in zip(first, last, strict=True):
-            timer.start()
-            timer.update(recording.ranges_m[a])
-            timer.update(recording.ranges_m[b])
-            timer.estimate()
-            rows.append(timer.scratch["moves"][0].copy())
-        return np.array(rows), timeline.times_s[last] - timeline.times_s[first]
 
-    rows, lengths = moves(Search(1.5, 0.8), 0.4, 200)
-    speeds, rates = np.hypot(rows[:, X], rows[:, Y]) / lengths, abs(rows[:, TURN]) / lengths
-    gap_s = max_interval_s / (settings.samples - 1)
-    search = Search(
-        float(max(1.3 * gap_s * np.percentile(speeds, 95), 0.5)),
-        float(np.clip(1.2 * gap_s * np.percentile(rates, 98), 0.8, np.pi)),
+def _check_fit(fit: Fit) -> None:
+    if fit.changing_s < _MIN_CHANGING_S:
+        raise _too_still(fit.changing_s)
+    if not fit.error < _MIN_GAIN * fit.guess_error:
+        raise CalibrationError(
+            f"The scans change, but no more over long intervals than over short ones (error "
+            f"{fit.error:.2f}; a constant guess has {fit.guess_error:.2f}). Record the robot moving "
+            "steadily among walls or furniture, and check the order of the scans and their units."
+        )
+
+
+def _with(model: TimeModel, **settings: Any) -> TimeModel:
+    return dataclasses.replace(model, settings=replace(model.settings, **settings))
+
+
+def _choose_search(
+    model: TimeModel, recording: Recording, timeline: Timeline, rng: np.random.Generator
+) -> Search:
+    """Find the robot's top speeds from scans close in time, and cover a whole gap at those."""
+    count = _PROBES * (1 + int(math.log10(max(timeline.duration_s / _PROBES, 1)) * 2))
+    windows = timeline.windows(np.full(count, _PROBE_S), rng)
+    seen = _observe(_with(model, samples=2), recording, timeline, windows, lambda share: None)
+    moves, gap_s = seen.moves[:, 0], model.max_interval_s / (model.samples - 1)
+    good = moves[:, QUALITY] >= np.percentile(moves[:, QUALITY], 20)
+    rates = np.abs(moves[good]) / seen.lengths_s[good, None]
+    reach_m = _MARGIN * gap_s * np.percentile(np.hypot(rates[:, X], rates[:, Y]), 97)
+    turn_rad = _MARGIN * gap_s * np.percentile(rates[:, TURN], 99)
+    return Search(float(max(reach_m, _MIN_REACH_M)), float(np.clip(turn_rad, _MIN_TURN_RAD, np.pi)))
+
+
+def _observe(
+    model: TimeModel, recording: Recording, timeline: Timeline, windows: Windows, report: Progress
+) -> Observations:
+    if not windows.first.size:
+        raise CalibrationError(
+            "The scans are too unevenly spaced in time: calibration needs the sensor's whole "
+            "stream, not scans picked by distance or with many dropped."
+        )
+    timer, order = IntervalTimer(model), np.argsort(windows.first + windows.last, kind="stable")
+    moves, scenes = [], []
+    for first, last in zip(windows.first[order], windows.last[order], strict=True):
+        timer.start()
+        for ranges_m in recording.ranges_m[
+            first : last + 1 : max((last - first) // (model.samples - 1), 1)
+        ]:
+            timer.update(ranges_m)
+        timer.estimate()
+        moves.append(timer.scratch["moves"].copy())
+        scenes.append(timer.scratch["scene"].copy())
+        report(len(moves) / order.size)
+    return Observations(
+        np.array(moves), np.array(scenes), windows.lengths_s[order], timeline.duration_s
     )
-    speed, rate = float(np.median(speeds)) + 1e-3, float(max(np.percentile(rates, 98), 0.5))
-    cues = dict(
-        speed=speed,
-        turn_rate=rate,
-        spread=0.1,
-        good_quality=0.7 * float(np.median(rows[:, QUALITY])),
-    )
-    return dataclasses.replace(model, settings=replace(settings, search=search, cues=cues))

@@ -63,7 +63,9 @@ def robust_channels(recording: Recording, timeline: Timeline) -> Channels:
     squash_m = float(np.median(ranges_m[(ranges_m > BLIND_M) & (ranges_m < farthest_m)]))
 
     def squashed(part_m: Floats) -> np.ma.MaskedArray:
-        returns = np.ma.masked_outside(np.nan_to_num(part_m), BLIND_M, farthest_m)
+        returns = np.ma.masked_outside(
+            np.nan_to_num(part_m, posinf=0, neginf=0), BLIND_M, farthest_m
+        )
         return returns / (returns + squash_m)
 
     values = squashed(ranges_m[:, ::step])

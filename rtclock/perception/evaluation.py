@@ -13,8 +13,8 @@ def beats_guess(model: TimeModel, unseen_recording: Recording) -> bool:
     if timeline.duration_s < 1.5 * model.max_interval_s:
         return False
     lengths = np.resize(np.arange(1, 9) / 8 * model.max_interval_s, 96)
-    first, last = timeline.windows(lengths, np.random.default_rng(0))
-    truth, seconds = timeline.times_s[last] - timeline.times_s[first], []
+    first, last, truth = timeline.windows(lengths, np.random.default_rng(0))
+    seconds = []
     for a, b in zip(first, last, strict=True):
         timer.start()
         for scan in unseen_recording.ranges_m[a : b + 1]:

@@ -17,6 +17,7 @@ Method = Literal["motion", "paper"]
 Floats = NDArray[np.float64]
 
 MAX_SAMPLES = 65
+MAX_INTERVAL_S = 600.0
 _KIND, _VERSION = "time model", 1
 _SAME_ANGLE_RAD = 2e-3
 
@@ -37,6 +38,16 @@ class Search(msgspec.Struct, frozen=True):
     turn_rad: float
 
 
+class Cues(msgspec.Struct, frozen=True):
+    """How the default method turns what it saw into a likelihood: see kernels/cues.py."""
+
+    gait: list[float]
+    weights: list[list[list[float]]]  # By cue, then centre, log spread and skew, then feature.
+    ou_only: bool = False  # Whether scan matching is of no use on these scans.
+    quiet_ou_peak: float = 0.0  # An OU likelihood that peaks below this saw only noise.
+    least_spread: float = 0.0
+
+
 class Settings(msgspec.Struct, frozen=True):
     method: Method
     max_interval_s: float
@@ -44,7 +55,7 @@ class Settings(msgspec.Struct, frozen=True):
     farthest_m: float  # A range from here on is no return.
     ou: OUChannels
     search: Search | None = None
-    cues: dict[str, float | list[float]] = {}
+    cues: Cues | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
