@@ -1,0 +1,177 @@
+"""The one place that parses a source: `sim`, a recording's path, or MODEL:PORT.
+
+A command takes every source option by naming one parameter:
+
+    @with_source_options
+    def calibrate(source: SourceArgument, options: SourceOptions) -> None: ...
+"""
+
+import functools
+import inspect
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import msgspec
+import typer
+
+from rtclock.cli.output import progress
+from rtclock.errors import DeviceError, InputError, check_number
+
+if TYPE_CHECKING:
+    from rtclock.models.scans import Recording
+    from rtclock.runtime.interfaces import Source
+    from rtclock.simulation.robot import SimulatedRobot
+
+SIMULATOR = "sim"
+DEFAULT_DURATION_S = 120.0
+POLL_S = 0.05
+SOURCE_HELP = "sim, a recording's path, or MODEL:PORT such as ld06:/dev/ttyUSB0."
+SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)]
+
+
+def _help(text: str) -> msgspec.Meta:
+    return msgspec.Meta(description=text)
+
+
+class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Each field is an option. `msgspec.to_builtins` gives those that are not at their default."""
+
+    topic: Annotated[str | None, _help("The scan topic of a bag, or a CARMEN message name.")] = None
+    columns: Annotated[str | None, _help("A text file's columns, as time,-,angle,distance.")] = None
+    units: Annotated[str | None, _help("A text file's units: mm, cm or m; deg or rad.")] = None
+    decimal: Annotated[str | None, _help("A text file's decimal mark: point or comma.")] = None
+    scan_hz: Annotated[float | None, _help("Scans a second, of sim or of unstamped scans.")] = None
+    max_range_m: Annotated[float | None, _help("In a file or sim, no return lies past this.")] = (
+        None
+    )
+    beams: Annotated[int | None, _help("Beams in each scan.")] = None
+    yaw_deg: Annotated[float, _help("How far left of the robot's front the sensor faces.")] = 0.0
+    upside_down: Annotated[bool, _help("The sensor is mounted upside down.")] = False
+    baud: Annotated[int | None, _help("The port's rate, if not the model's usual one.")] = None
+    sim_speed: Annotated[float, _help("How fast the simulated world moves.")] = 1.0
+    seed: Annotated[int, _help("The seed of the simulated world.")] = 0
+
+
+def with_source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's SourceOptions parameter into an option per field.
+
+    A parameter of the command's own with a field's name, such as `seed`, sets that field too.
+    """
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    holder = next(name for name, each in own.items() if each.annotation is SourceOptions)
+    del own[holder]
+    parameters = dict(own)
+    for field in msgspec.structs.fields(SourceOptions):
+        kind, meta = get_args(field.type)
+        option = typer.Option(f"--{field.name.replace('_', '-')}", help=meta.description)
+        parameter = inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY)
+        parameter = parameter.replace(default=field.default, annotation=Annotated[kind, option])
+        parameters.setdefault(field.name, parameter)
+
+    @functools.wraps(command)
+    def flattened(**values: Any) -> None:
+        given = _given(**{name: values[name] for name in SourceOptions.__struct_fields__})
+        command(**{name: values[name] for name in own}, **{holder: SourceOptions(**given)})
+
+    flattened.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    flattened.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    return flattened
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _sensor(spec: str) -> tuple[str, str] | None:
+    """The model and port that `spec` names, or None for the simulator or a recording."""
+    path = Path(spec).expanduser()
+    if spec == SIMULATOR or (spec and (path.is_file() or path.is_dir())):
+        return None
+    from firmware_bridge import MODELS
+
+    model, _, port = spec.partition(":")
+    if model.lower() in MODELS and port:
+        return model.lower(), port
+    problem = "names no model" if path.is_char_device() else "does not exist"
+    raise InputError(
+        f"The source '{spec}' {problem}. Give sim, a recording's path, or MODEL:PORT such as "
+        f"ld06:/dev/ttyUSB0; the models are {', '.join(MODELS)}."
+    )
+
+
+def is_live(spec: str) -> bool:
+    """Whether `spec` is a sensor, whose scans come only with time."""
+    sensor = _sensor(spec)
+    return sensor is not None and not Path(sensor[1]).is_file()
+
+
+def _mounting(options: SourceOptions) -> dict[str, Any]:
+    yaw_rad = math.radians(options.yaw_deg)
+    return _given(beams=options.beams, yaw_rad=yaw_rad, upside_down=options.upside_down)
+
+
+def _robot(options: SourceOptions) -> "SimulatedRobot":
+    from rtclock.simulation.robot import SimulatedRobot
+
+    sensor = _given(beams=options.beams, scan_hz=options.scan_hz, max_range_m=options.max_range_m)
+    return SimulatedRobot(options.seed, speed=options.sim_speed, **sensor)
+
+
+def _read(path: str, options: SourceOptions) -> "Recording":
+    from rtclock.recordings.reader import read_recording
+
+    names = ("topic", "columns", "units", "decimal", "scan_hz", "max_range_m")
+    settings = {name: getattr(options, name) for name in names} | _mounting(options)
+    with progress(f"Reading {path}") as report:
+        return read_recording(path, progress=report, **settings)
+
+
+def open_source(spec: str, options: SourceOptions) -> AbstractContextManager["Source"]:
+    """A source that gives its scans in real time."""
+    if sensor := _sensor(spec):
+        from firmware_bridge import Lidar
+
+        return Lidar(*sensor, baud=options.baud, **_mounting(options))
+    from rtclock.runtime.sources import RecordingSource, SimulatorSource
+
+    if spec == SIMULATOR:
+        return SimulatorSource(_robot(options))
+    return RecordingSource(_read(spec, options))
+
+
+def load_scans(spec: str, options: SourceOptions, duration_s: float | None = None) -> "Recording":
+    """A source's first `duration_s` of scans: by default all of a file, or else two minutes."""
+    if duration_s is not None:
+        check_number("--duration", duration_s, 0, above=True)
+    if spec == SIMULATOR:
+        return _robot(options).record(duration_s or DEFAULT_DURATION_S)
+    if is_live(spec):
+        return _listen(spec, options, duration_s or DEFAULT_DURATION_S)
+    if sensor := _sensor(spec):
+        from firmware_bridge import read_capture
+
+        recording = read_capture(*sensor, **_mounting(options))
+    else:
+        recording = _read(spec, options)
+    if duration_s is None:
+        return recording
+    return recording[: int((recording.times_s - recording.times_s[0] <= duration_s).sum())]
+
+
+def _listen(spec: str, options: SourceOptions, duration_s: float) -> "Recording":
+    from rtclock.recordings.collector import ScanCollector
+
+    label = f"Listening to {spec} for {duration_s:g} s: drive the robot as it usually moves"
+    with open_source(spec, options) as source, progress(label) as report:
+        collector, start_s = ScanCollector(source.feed), time.monotonic()
+        while (share := (time.monotonic() - start_s) / duration_s) < 1 and not source.finished:
+            time.sleep(POLL_S)
+            collector.collect()
+            report(share)
+        if not len(collector):
+            raise DeviceError(f"No scan came from {spec} ({source.health()}): try rtclock doctor.")
+    return collector.recording()

@@ -1,0 +1,1 @@
+"""Reading scans from the files that people have, and saving them."""

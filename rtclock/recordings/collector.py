@@ -1,0 +1,38 @@
+"""Gathers a live feed's scans into a recording."""
+
+import numpy as np
+
+from rtclock.models.scans import Recording, ScanFeed
+from rtclock.primitives.ring import RingReader
+
+
+class ScanCollector:
+    """Keeps every scan written to `feed` from now on, if `collect` is called every few seconds."""
+
+    def __init__(self, feed: ScanFeed) -> None:
+        self._angles_rad = feed.angles_rad
+        self._reader = RingReader(feed)
+        self._stamps_ns: list[int] = []
+        self._ranges = bytearray()
+
+    def __len__(self) -> int:
+        return len(self._stamps_ns)
+
+    @property
+    def dropped(self) -> int:
+        return self._reader.dropped
+
+    @property
+    def duration_s(self) -> float:
+        return (self._stamps_ns[-1] - self._stamps_ns[0]) / 1e9 if self._stamps_ns else 0.0
+
+    def collect(self) -> None:
+        stamps_ns, ranges_m = self._reader.drain()
+        self._stamps_ns += stamps_ns.tolist()
+        self._ranges += ranges_m.tobytes()
+
+    def recording(self) -> Recording:
+        """A copy of the scans so far, timed from the first."""
+        stamps_ns = np.array(self._stamps_ns, np.int64)
+        ranges_m = np.frombuffer(self._ranges.copy(), np.float32).reshape(-1, self._angles_rad.size)
+        return Recording((stamps_ns - stamps_ns[:1]) / 1e9, ranges_m, self._angles_rad)

@@ -1,0 +1,158 @@
+"""Reads MCAP from front to back, without its index, so that a cut-off file gives all that it has.
+
+The usual libraries give up a whole chunk, about a megabyte of messages, when its end is missing.
+"""
+
+import io
+import mmap
+import struct
+import warnings
+import zlib
+from collections.abc import Callable, Collection, Generator, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from rtclock.errors import InputError, require_extra
+from rtclock.storage import FilePath
+
+Buffer = bytes | mmap.mmap
+
+MAGIC = b"\x89MCAP0\r\n"
+_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 2, 3, 4, 5, 6
+_RECORD_HEAD = struct.Struct("<BQ")
+_MESSAGE_HEAD = struct.Struct("<HIQ8x")
+_CHUNK_HEAD = struct.Struct("<16xQI")
+_FOOTER_BYTES = 20
+_MAX_RECORD_BYTES = 2**30
+_PIECE_BYTES = 2**17
+
+
+class Message(NamedTuple):
+    topic: str
+    encoding: str
+    sequence: int
+    log_time: int  # Nanoseconds.
+    data: bytes
+
+
+def _texts(body: Buffer, at: int, count: int) -> tuple[list[str], int]:
+    """Consecutive strings, and the position after them."""
+    texts = []
+    for _ in range(count):
+        end = at + 4 + struct.unpack_from("<I", body, at)[0]
+        texts.append(body[at + 4 : end].decode())
+        at = end
+    return texts, at
+
+
+def _unpack(compression: str, packed: bytes, size: int) -> bytes:
+    """As much of a chunk's contents as can be had."""
+    if not compression:
+        return packed
+    if compression == "zstd":
+        require_extra("zstandard", "ros")
+        import zstandard
+
+        stream = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+        read, errors = stream.read, (zstandard.ZstdError, EOFError)
+    elif compression == "lz4":
+        require_extra("lz4", "ros")
+        import lz4.frame
+
+        read, errors = lz4.frame.open(io.BytesIO(packed)).read1, (RuntimeError, EOFError)
+    else:
+        raise ValueError(f"its compression is {compression!r}")
+    contents = bytearray()
+    try:
+        while len(contents) < min(size, _MAX_RECORD_BYTES) and (piece := read(_PIECE_BYTES)):
+            contents += piece
+    except errors:
+        pass  # The caller compares the size.
+    return bytes(contents)
+
+
+class _Parser:
+    def __init__(self, schemas: Collection[str] | None, progress: Callable[[int], None]) -> None:
+        self.damaged_at: list[int] = []
+        self._schemas, self._progress = schemas, progress
+        self._schema_names: dict[int, str] = {0: ""}
+        self._channels: dict[int, list[str]] = {}  # Topic and encoding; empty if not asked for.
+
+    def messages(
+        self, data: Buffer, at: int, in_chunk: bool
+    ) -> Generator[Message, None, int | None]:
+        """Returns where the whole records end, or None if that is at a footer."""
+        channels, size = self._channels, len(data)
+        while (start := at + _RECORD_HEAD.size) <= size:
+            kind, length = _RECORD_HEAD.unpack_from(data, at)
+            end = start + length
+            if kind == 0 or (end > size and kind != _CHUNK):  # Zeros are what a power cut leaves.
+                break
+            try:
+                if kind == _MESSAGE:
+                    channel_id, sequence, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
+                    if channel := channels[channel_id]:
+                        payload = data[start + _MESSAGE_HEAD.size : end]
+                        yield Message(channel[0], channel[1], sequence, time_ns, payload)
+                elif kind == _CHUNK and not in_chunk:
+                    self._progress(at)
+                    yield from self.messages(_chunk_contents(data, start, end), 0, True)
+                elif kind == _FOOTER and length == _FOOTER_BYTES:
+                    return None
+                elif kind in (_SCHEMA, _CHANNEL):
+                    self._declare(kind, data[start:end])
+            except (ValueError, KeyError, struct.error):
+                if in_chunk:
+                    raise
+                self.damaged_at += [at] * (end <= size)
+            if end > size:
+                break
+            at = end
+        return at
+
+    def _declare(self, kind: int, body: bytes) -> None:
+        own_id, schema_id = struct.unpack_from("<HH", body)
+        if kind == _SCHEMA:
+            self._schema_names[own_id] = _texts(body, 2, 1)[0][0]
+        else:
+            wanted = self._schemas is None or self._schema_names[schema_id] in self._schemas
+            self._channels[own_id] = _texts(body, 4, 2)[0] if wanted else []
+
+
+def _chunk_contents(data: Buffer, start: int, end: int) -> bytes:
+    size, checksum = _CHUNK_HEAD.unpack_from(data, start)
+    (compression,), at = _texts(data, start + _CHUNK_HEAD.size, 1)
+    packed_size = min(struct.unpack_from("<Q", data, at)[0], _MAX_RECORD_BYTES)
+    contents = _unpack(compression, data[at + 8 : at + 8 + packed_size], size)
+    is_whole = end <= len(data)
+    if is_whole and (len(contents) != size or (checksum and zlib.crc32(contents) != checksum)):
+        raise ValueError("the chunk fails its checksum")
+    return contents
+
+
+def read_messages(
+    path: FilePath,
+    *,
+    schemas: Collection[str] | None = None,
+    on_damage: Callable[[str], None] = warnings.warn,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[Message]:
+    """Every whole message, or those of the named schemas, in the order of the file.
+
+    After the last one, `on_damage` gets a sentence if records were damaged or the end is missing.
+    """
+    with Path(path).open("rb") as file:
+        if file.read(len(MAGIC)) != MAGIC:
+            raise InputError(f"{path} is not an MCAP file.")
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            size = len(data)
+            parser = _Parser(schemas, lambda at: progress(at / size))
+            end = yield from parser.messages(data, len(MAGIC), False)
+    if places := parser.damaged_at:
+        on_damage(
+            f"{path} is damaged: dropped {len(places):,} of its records, from byte {places[0]:,} on."
+        )
+    if end is not None:
+        on_damage(
+            f"{path} is cut off: dropped any unfinished message after byte {end:,} of {size:,}."
+        )

@@ -1,0 +1,76 @@
+"""Recordings as NumPy archives of times_s, ranges_m and angles_rad."""
+
+import math
+import zipfile
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtclock.errors import InputError
+from rtclock.models.scans import Recording
+from rtclock.recordings.reading import Reading
+from rtclock.recordings.sweeps import Sweeps, to_recording
+from rtclock.storage import FilePath, load_archive, save_archive
+
+_KIND, _VERSION = "recording", 1
+_NAMES = ("times_s", "ranges_m", "angles_rad")
+_EVEN_RAD = 1e-4
+
+
+def save_recording(path: FilePath, recording: Recording) -> None:
+    """Write an .npz that `read_recording` and `numpy.load` both read, replacing any at `path`."""
+    save_archive(path, _KIND, _VERSION, {}, {name: getattr(recording, name) for name in _NAMES})
+
+
+def _arrays(reading: Reading) -> dict[str, NDArray[np.generic]]:
+    try:
+        with np.load(reading.path, allow_pickle=False) as archive:
+            if "header.json" in archive.files:
+                return load_archive(reading.path, _KIND, _VERSION)[1]
+            reading.check_size(sum(member.file_size for member in archive.zip.infolist()) // 8)
+            return {name: archive[name] for name in _NAMES if name in archive.files}
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
+        raise reading.error(f"is damaged, or is no .npz of numbers ({error})") from error
+
+
+def _rebinned(recording: Recording, reading: Reading) -> Recording:
+    angles, scans = recording.angles_rad, len(recording)
+    step_rad = (angles[-1] - angles[0]) / max(1, angles.size - 1)
+    if step_rad == 0 or np.abs(np.diff(angles) - step_rad).max() > _EVEN_RAD:
+        raise reading.error("has uneven angles, so its beams cannot be changed or turned")
+    first, step, low, high = (np.full(scans, x) for x in (angles[0], step_rad, 0.0, math.inf))
+    counts, ranges_m = np.full(scans, angles.size), recording.ranges_m.ravel()
+    return to_recording(
+        Sweeps(recording.times_s, first, step, low, high, counts, ranges_m), reading
+    )
+
+
+def read_npz(reading: Reading) -> Recording:
+    arrays = _arrays(reading)
+    if missing := [name for name in _NAMES[1:] if name not in arrays]:
+        raise reading.error(f"has no {missing[0]}: a recording needs {', '.join(_NAMES)}")
+    if not np.size(arrays["ranges_m"]):
+        raise reading.error("holds no whole scan")
+    times_s = arrays.get("times_s")
+    if times_s is None or reading.scan_hz is not None:
+        times_s = reading.times_s(np.full(len(np.atleast_1d(arrays["ranges_m"])), np.nan))
+    try:
+        recording = Recording(times_s, arrays["ranges_m"], arrays["angles_rad"])
+    except (ValueError, TypeError) as error:
+        raise reading.error(f"is no recording: {str(error).rstrip('.')}") from error
+    reading.times_s(recording.times_s)  # Refuses constant stamps.
+    ranges_m = recording.ranges_m
+    np.putmask(ranges_m, (ranges_m <= 0) | (ranges_m > (reading.max_range_m or math.inf)), math.inf)
+    if reading.beams not in (None, ranges_m.shape[1]) or reading.yaw_rad or reading.upside_down:
+        return _rebinned(recording, reading)
+    return recording

@@ -1,0 +1,89 @@
+"""Reads any recording. The format is told from the contents, not from the name."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from rtclock.models.scans import Recording
+from rtclock.recordings import bags, carmen, mcap, rostopic
+from rtclock.recordings.npz import read_npz
+from rtclock.recordings.points import read_points
+from rtclock.recordings.reading import Reading
+from rtclock.recordings.text import read_blocks
+from rtclock.storage import FilePath
+
+_FORMATS = (
+    "CARMEN logs, ROS bags, MCAP, rostopic CSV, .npz and UTF-8 text with a point per row. "
+    "For a sensor's raw bytes, the source is MODEL:PATH"
+)
+
+
+def read_recording(
+    path: FilePath,
+    *,
+    topic: str | None = None,
+    columns: str | None = None,
+    units: str | None = None,
+    decimal: str | None = None,
+    scan_hz: float | None = None,
+    max_range_m: float | None = None,
+    beams: int | None = None,
+    yaw_rad: float = 0.0,
+    upside_down: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Recording:
+    """The scans in a file or a ROS 2 bag's folder. Whatever had to be dropped is a warning.
+
+    No setting is needed unless an error asks for it:
+    topic: the scan topic of a bag, or a CARMEN message name.
+    columns: for a point per row, the names in order, as in "time,-,angle,distance".
+    units: for a point per row, "mm", "cm" or "m", "deg" or "rad", or both, as in "cm,deg".
+    decimal: a text table's decimal mark, "point" or "comma".
+    scan_hz: scans a second, in place of the file's stamps.
+    max_range_m: further ranges count as no return.
+    beams: the number of bins.
+    yaw_rad, upside_down: how the sensor was mounted.
+    progress: called with the share read.
+    """
+    path = Path(path).expanduser()
+    settings = (topic, columns, units, decimal, scan_hz, max_range_m, beams, yaw_rad, upside_down)
+    reading = Reading(path, *settings, progress)
+    if path.is_dir():
+        return bags.read_bag_folder(path, reading)
+    if not path.is_file():
+        raise reading.error("is not a file" if path.exists() else "does not exist: check the path")
+    if path.name == "metadata.yaml":
+        return bags.read_bag_folder(path.parent, reading)
+    try:
+        return _read_file(path, reading)
+    except PermissionError as error:
+        raise reading.error("may not be read by this user: check its permissions") from error
+
+
+def _read_file(path: Path, reading: Reading) -> Recording:
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise reading.error("is empty: record or copy it again")
+    if start.startswith(mcap.MAGIC):
+        return bags.read_mcap([path], reading)
+    if start.startswith(b"PK\x03\x04"):
+        return read_npz(reading)
+    if start.startswith(b"#ROSBAG") or path.suffix == ".bag":
+        return bags.read_bag([path], reading, ros2=False)
+    if start.startswith(b"SQLite format 3") or path.suffix == ".db3":
+        return bags.read_bag([path], reading, ros2=True)
+    return _read_text(reading)
+
+
+def _read_text(reading: Reading) -> Recording:
+    rest = read_blocks(reading)
+    first = next(rest)
+    blocks = itertools.chain([first], rest)
+    if carmen.laser_names(first):
+        return carmen.read_carmen(first, blocks, reading)
+    if rostopic.find_header(first) is not None:
+        return rostopic.read_rostopic(first, blocks, reading)
+    if recording := read_points(first, blocks, reading):
+        return recording
+    raise reading.error(f"holds no scans in a known format. rtclock reads {_FORMATS}")
