@@ -1,0 +1,96 @@
+"""Files of raw bytes from a sensor."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from firmware_bridge.lidar.decoding import Decoder
+from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
+from firmware_bridge.lidar.identify import describe_bytes, matching_decoders
+from firmware_bridge.lidar.models import MODELS, look_up
+from firmware_bridge.lidar.protocols.rplidar import STREAMS
+from firmware_bridge.lidar.station import DEFAULT_BEAMS, Station
+from firmware_bridge.lidar.stream import CHUNK_BYTES
+from rtclock.errors import InputError
+from rtclock.models.scans import Recording
+from rtclock.primitives.ring import RingReader
+
+MAX_CAPTURE_BYTES = 2**31  # Thirty hours of an LD06.
+_PLAYED_BYTES = 256
+
+
+def read_capture(
+    model: str,
+    path: str | os.PathLike[str],
+    *,
+    beams: int = DEFAULT_BEAMS,
+    yaw_rad: float = 0.0,
+    upside_down: bool = False,
+    mode: str | None = None,
+    samples_per_s: float | None = None,
+) -> Recording:
+    """All whole scans in a file of raw bytes, timed by the sensor's own clock or rate."""
+    capture = Capture(model, path, mode)
+    decoder = Decoder(
+        capture.format, yaw_rad=yaw_rad, upside_down=upside_down, samples_per_s=samples_per_s
+    )
+    return capture.read(Station(decoder, beams))
+
+
+class Capture:
+    def __init__(self, model: str, path: str | os.PathLike[str], mode: str | None) -> None:
+        self.model, self.path = model, Path(path)
+        formats = look_up("LIDAR model", model, MODELS).formats
+        if not self.path.is_file():
+            raise InputError(f"{path} is not a file. Give the path of a raw capture.")
+        if self.path.stat().st_size > MAX_CAPTURE_BYTES:
+            raise InputError(f"{path} is over {MAX_CAPTURE_BYTES >> 30} GiB: split it.")
+        self.data = self.path.read_bytes()
+        self.format = model if len(formats) == 1 else self._rplidar_format(mode)
+
+    def read(self, station: Station) -> Recording:
+        reader = RingReader(station.feed)
+        batches = []
+        for start in range(0, len(self.data), CHUNK_BYTES):
+            if station.assemble(station.decode(self.data[start : start + CHUNK_BYTES])):
+                batches.append(reader.drain())
+        if not batches:
+            raise InputError(
+                f"{self.path} is a regular file, not a serial port, and as a capture it holds no "
+                f"{self.model} scan: {len(self.data):,} bytes, {station.counters.packets:,} valid "
+                f"packets. {describe_bytes(self.data[:SAMPLE_BYTES], self.model)}"
+            )
+        stamps_ns, ranges_m = map(np.concatenate, zip(*batches, strict=True))
+        return Recording(stamps_ns / 1e9, ranges_m, station.feed.angles_rad)
+
+    def play(self, station: Station, stopping: threading.Event, ring: Callable[[], None]) -> None:
+        """Feed the station at the sensor's pace, from the first scan on."""
+        origin_ns = 0
+        for start in range(0, len(self.data), _PLAYED_BYTES):
+            sensor_ns = station.decode(self.data[start : start + _PLAYED_BYTES])
+            if not station.feed.written:
+                origin_ns = time.monotonic_ns() - sensor_ns
+            if stopping.wait((origin_ns + sensor_ns - time.monotonic_ns()) / 1e9):
+                return
+            if station.assemble(origin_ns + sensor_ns):
+                ring()
+
+    def _rplidar_format(self, mode: str | None) -> str:
+        if mode is not None:
+            look_up("RPLIDAR stream", mode.lower(), STREAMS)
+            return f"rplidar-{mode.lower()}"
+        head = self.data[:SAMPLE_BYTES]
+        announced = [name for name, stream in STREAMS.items() if stream.descriptor in head]
+        if announced:
+            return f"rplidar-{announced[0]}"
+        matches = [d.name for d in matching_decoders(head) if d.name in MODELS[self.model].formats]
+        if len(matches) > 1:
+            raise InputError(
+                f"{self.path} lacks the descriptor that tells express from dense capsules. Pass "
+                'mode="express" or mode="dense", or capture from before the scan request.'
+            )
+        return matches[0] if matches else "rplidar-standard"

@@ -1,0 +1,178 @@
+"""Keeps one sensor streaming into a station: opens, starts, reads, and does it again after a fault."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import serial
+
+from firmware_bridge.lidar.dialogue import Driver, Line, NoAnswerError, Timeouts, log
+from firmware_bridge.lidar.identify import describe_bytes
+from firmware_bridge.lidar.models import MODELS
+from firmware_bridge.lidar.station import WAKE_MS, Station
+from firmware_bridge.lidar.stream import CHUNK_BYTES
+from firmware_bridge.ports import PortBusyError, PortMissingError, describe_path, open_port
+from rtclock.errors import DeviceError
+
+_LONGEST_NAP_MS = 25
+_NAP_BITS = 10 * CHUNK_BYTES // 4  # A quarter of what the kernel holds before it throttles a port.
+_LAST_WORDS_S = 0.02  # For the stop command to leave the adapter before the port closes.
+
+
+class Connection:
+    """`connect` once from the owner's thread, `run` on another, and `disconnect` when that ends."""
+
+    def __init__(
+        self,
+        model: str,
+        path: str,
+        driver: Driver,
+        station: Station,
+        timeouts: Timeouts,
+        stopping: threading.Event,
+    ) -> None:
+        self.model, self.path, self.driver, self.station = model, path, driver, station
+        self.timeouts, self._stopping = timeouts, stopping
+        self.problem = ""  # The latest, which holds until a turn arrives after `problem_ns`.
+        self.problem_ns = 0
+        self.reconnects = 0
+        self.line: Line | None = None
+        self._target = ""
+        self._started = self._was_scanning = False
+
+    def connect(self, wait_for_port: bool) -> None:
+        """Raises for what waiting will not mend."""
+        deadline_s = time.monotonic() + self.timeouts.busy_s
+        while True:
+            try:
+                return self._start()
+            except PortBusyError:
+                if time.monotonic() > deadline_s:
+                    raise
+                time.sleep(self.timeouts.retry_s)
+            except PortMissingError:
+                if not wait_for_port:
+                    raise
+                return None
+            except DeviceError:
+                raise
+            except OSError:  # It was there a moment ago, and may come back.
+                return self._lose_port()
+
+    def run(self, bell_fd: int | None, ring: Callable[[], None]) -> None:
+        """With `bell_fd`, compiled code reads the port and rings that; without, Python does."""
+        while not self._stopping.is_set():
+            try:
+                if not self._started:
+                    self._start()
+                    self.reconnects += self._was_scanning
+                    self._was_scanning = False
+                self._read(bell_fd, ring)
+                continue
+            except DeviceError as error:
+                self._report(str(error))
+            except OSError:
+                self._lose_port()
+            self._stopping.wait(self.timeouts.retry_s)
+
+    def disconnect(self) -> None:
+        if self.line is not None:
+            with suppress(OSError):
+                self.driver.stop(self.line)
+                time.sleep(_LAST_WORDS_S)
+            self._close_port()
+
+    def _start(self) -> None:
+        if self.line is not None and os.path.realpath(self.path) != self._target:
+            self._close_port()  # The name now stands for another device.
+        if self.line is None:
+            self._target = os.path.realpath(self.path)
+            port = open_port(self.path, self.driver.bauds[0], dtr=self.driver.dtr)
+            self.line = Line(port, self.timeouts, self._stopping)
+        line = self.line
+        line.heard.clear()
+        try:
+            started = self.driver.start(line)
+        except NoAnswerError as error:
+            advice = "The port is silent: check the sensor's power and its cables."
+            if line.heard:
+                advice = describe_bytes(bytes(line.heard), self.model)
+            seen = f"{len(line.heard):,} bytes seen, 0 valid packets"
+            raise DeviceError(f"{self._name}: {error} ({seen}). {advice}") from None
+        except DeviceError as error:
+            raise DeviceError(f"{self._name}: {error}") from None
+        now_ns = time.monotonic_ns()
+        rate = started.samples_per_s or MODELS[self.model].samples_per_s
+        self.station.begin(started.decoder, rate, now_ns)
+        self.station.block["deadline_ns"] = now_ns + int(self.timeouts.start_s * 1e9)
+        self.station.block["stall_ns"] = int(self.timeouts.stall_s * 1e9)
+        self.station.receive(started.preamble + line.unread, now_ns)
+        line.unread.clear()
+        self._started = True
+
+    def _read(self, bell_fd: int | None, ring: Callable[[], None]) -> None:
+        assert self.line is not None
+        port, station = self.line.port, self.station
+        before, began_ns = station.counters, time.monotonic_ns()
+        nap_ms = min(_LONGEST_NAP_MS, 1000 * _NAP_BITS // port.baudrate)
+        try:
+            if bell_fd is None:
+                self._read_in_python(port, ring)
+            else:
+                station.pump(port.fileno(), bell_fd, nap_ms)
+        finally:
+            self._started = False
+            self._was_scanning |= station.block["turn_ns"] > began_ns
+        if station.block["unplugged"]:
+            raise serial.SerialException
+        if self._stopping.is_set():
+            return
+        if station.block["turn_ns"] > began_ns:
+            self._report(f"{self._name} stopped sending scans. Check its power supply.")
+            return
+        after = station.counters
+        advice = f"The port is silent. {self.driver.silence_advice}"
+        if after.bytes > before.bytes:
+            advice = describe_bytes(station.sample, self.model, port.baudrate)
+        self._report(
+            f"{self._name}: no scan in {self.timeouts.start_s:g} s at {port.baudrate} baud "
+            f"({after.bytes - before.bytes:,} bytes seen, {after.packets - before.packets:,} "
+            f"valid packets). {advice}"
+        )
+
+    def _read_in_python(self, port: serial.Serial, ring: Callable[[], None]) -> None:
+        block = self.station.block
+        port.timeout = WAKE_MS / 1000
+        while not self._stopping.is_set() and time.monotonic_ns() < block["deadline_ns"]:
+            data = port.read(1)
+            data += port.read(port.in_waiting)
+            if self.station.receive(data, time.monotonic_ns()):
+                ring()
+        port.timeout = 0
+
+    def _lose_port(self) -> None:
+        self._report(
+            f"{self.path} has gone. Check the cable; if it vanishes just after plugging in, the "
+            "brltty service has claimed the adapter."
+        )
+        self._close_port()
+
+    def _close_port(self) -> None:
+        line, self.line = self.line, None
+        if line is not None:
+            with suppress(OSError):
+                line.port.close()
+
+    def _report(self, problem: str) -> None:
+        """Logged once for each outage, however many attempts it takes."""
+        if self._stopping.is_set():
+            return
+        if self.problem_ns <= self.station.block["turn_ns"]:
+            log.warning("%s", problem)
+        self.problem, self.problem_ns = problem, time.monotonic_ns()
+
+    @property
+    def _name(self) -> str:
+        return f"{MODELS[self.model].title} on {describe_path(self.path)}"

@@ -1,0 +1,224 @@
+"""A LIDAR as its user sees it."""
+
+import math
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+from firmware_bridge.lidar import shutdown
+from firmware_bridge.lidar.capture import Capture
+from firmware_bridge.lidar.connection import Connection
+from firmware_bridge.lidar.decoding import Counters, Decoder, Points
+from firmware_bridge.lidar.dialogue import Timeouts
+from firmware_bridge.lidar.models import MODELS, look_up
+from firmware_bridge.lidar.station import DEFAULT_BEAMS, Station, compile_station
+from rtclock.errors import DeviceError, InputError, check_number
+from rtclock.models.scans import Recording, Scan, ScanFeed
+from rtclock.primitives import libc
+from rtclock.primitives.ring import RingReader
+
+State = Literal["starting", "scanning", "stale", "no returns", "disconnected", "finished"]
+
+_STALE_TURNS = 2.5
+_SHORTEST_TURN_S = 0.02
+_BLIND_TURNS = 5
+_LONGEST_WAIT_S = 0.25  # Between looks at the state, while waiting for a scan.
+
+
+class Lidar:
+    """A sensor on a serial port, or a file of its raw bytes played at its own pace.
+
+    It opens at once, and from then on a thread of its own reads it, and reconnects after faults.
+
+    beams: scans have this many, evenly spaced counter-clockwise from the front.
+    baud: only this rate, instead of the model's own or a search.
+    yaw_rad: where the sensor's front points, counter-clockwise from the robot's.
+    mode: an RPLIDAR's mode or stream, by name. The default is the one that it recommends.
+    invert_dtr: for adapters whose motor switch works the other way round.
+    wait_for_port: wait for a missing port or a silent sensor, instead of raising.
+    compiled_reader: read the port without the GIL. That needs 64-bit Linux.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        port: str | os.PathLike[str],
+        *,
+        beams: int = DEFAULT_BEAMS,
+        baud: int | None = None,
+        yaw_rad: float = 0.0,
+        upside_down: bool = False,
+        mode: str | None = None,
+        invert_dtr: bool = False,
+        wait_for_port: bool = False,
+        timeouts: Timeouts | None = None,
+        compiled_reader: bool = libc.AVAILABLE,
+    ) -> None:
+        row = look_up("LIDAR model", model, MODELS)
+        if mode is not None and len(row.formats) == 1:
+            raise InputError(f"The {row.title} has no modes: leave out mode.")
+        if compiled_reader and not libc.AVAILABLE:
+            raise InputError("compiled_reader needs 64-bit Linux: leave it out.")
+        self.model, self.port = model, os.fspath(port)
+        capture = Capture(model, port, mode) if Path(port).is_file() else None
+        name = capture.format if capture else row.formats[0]
+        new_decoder = partial(Decoder, name, yaw_rad=yaw_rad, upside_down=upside_down)
+        self._station = Station(new_decoder(), beams)
+        self._recording = capture.read(Station(new_decoder(), beams)) if capture else None
+        self._scans, self._points = RingReader(self.feed), RingReader(self._station.points)
+        self._patient = wait_for_port
+        self._stopping = threading.Event()
+        self._connection: Connection | None = None
+        self._thread: threading.Thread | None = None
+        self._ear, self._bell = socket.socketpair()  # Wakes a waiting `read` when a scan is ready.
+        self._ear.setblocking(False)
+        self._bell.setblocking(False)
+        shutdown.close_at_exit(self.close)
+        try:
+            if capture:
+                self._begin(partial(capture.play, self._station, self._stopping, self._ring))
+                return
+            compile_station(row.formats, pump=compiled_reader)
+            driver = row.driver(name, row.bauds if baud is None else [baud], mode, invert_dtr)
+            self._connection = Connection(
+                model, self.port, driver, self._station, timeouts or Timeouts(), self._stopping
+            )
+            self._connection.connect(wait_for_port)
+            bell_fd = self._bell.fileno() if compiled_reader else None
+            self._begin(partial(self._connection.run, bell_fd, self._ring))
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the sensor, as far as software can, and let go of the port."""
+        self._stopping.set()
+        self._station.block["stopping"] = 1
+        if self._thread is not None:
+            self._thread.join()
+        if self._connection is not None:
+            self._connection.disconnect()
+        self._bell.close()
+        self._ear.close()
+        shutdown.forget(self.close)
+
+    def latest(self) -> Scan | None:
+        """The newest scan, or None if it has been had already. Never blocks."""
+        return self.feed.latest(self._scans)
+
+    def read(self, timeout_s: float | None = None) -> Scan:
+        """Wait for a scan that is new. Raises DeviceError, saying why, if none comes.
+
+        Without a time-out, a sensor that has never worked is given `Timeouts.start_s`, and one
+        that has is waited for until it is back.
+        """
+        scan = self._wait(
+            math.inf if timeout_s is None else check_number("timeout_s", timeout_s, 0)
+        )
+        if scan is None:
+            raise DeviceError(f"No scan from {self.port}: {self.health()}")
+        return scan
+
+    def __iter__(self) -> Iterator[Scan]:
+        """Scans as `read` gives them, until the Lidar is closed or its capture ends."""
+        while (scan := self._wait(math.inf)) is not None:
+            yield scan
+
+    def points(self) -> Points:
+        """The raw points since the last call: at most the newest 65,536. Never blocks."""
+        return Points(self._points.drain()[1])
+
+    @property
+    def clock_offset_s(self) -> float:
+        """Add this to the `times_s` of recent points to put them on the clock of `Scan.time_s`."""
+        return self._station.block["clock_offset_ns"] / 1e9
+
+    @property
+    def counters(self) -> Counters:
+        reconnects = self._connection.reconnects if self._connection else 0
+        counted = self._station.counters
+        return replace(counted, skipped_scans=self._scans.dropped, reconnects=reconnects)
+
+    @property
+    def state(self) -> State:
+        block = self._station.block
+        if self.finished:
+            return "finished"
+        if block["unplugged"] or (self._connection and self._connection.line is None):
+            return "disconnected"
+        if not block["turn_ns"]:
+            return "starting"
+        turn_s = max(self._station.decoder.block["turn_s"], _SHORTEST_TURN_S)
+        if time.monotonic_ns() - block["turn_ns"] > _STALE_TURNS * turn_s * 1e9:
+            return "stale"
+        return "no returns" if block["blind_turns"] >= _BLIND_TURNS else "scanning"
+
+    def health(self) -> str:
+        """ "ok", or the state and what is known of its cause."""
+        state = self.state
+        if state == "scanning":
+            return "ok"
+        if state == "no returns":
+            return "no returns: the sensor turns but sees nothing. Check its window and its power."
+        return f"{state}: {self._problem}" if self._problem and state != "finished" else state
+
+    @property
+    def feed(self) -> ScanFeed:
+        return self._station.feed
+
+    @property
+    def finished(self) -> bool:
+        return self._thread is None or not self._thread.is_alive()
+
+    def calibration_scans(self) -> Recording | None:
+        """All the scans of a capture; None for a live sensor."""
+        return self._recording
+
+    @property
+    def _problem(self) -> str:
+        connection = self._connection
+        current = connection and connection.problem_ns > self._station.block["turn_ns"]
+        return connection.problem if connection and current else ""
+
+    def _begin(self, work: Callable[[], None]) -> None:
+        self._began_s = time.monotonic()
+        thread = threading.Thread(target=work, name=f"{self.model} reader", daemon=True)
+        thread.start()
+        self._thread = thread
+
+    def _ring(self) -> None:
+        with suppress(BlockingIOError):
+            self._bell.send(b"\0")
+
+    def _wait(self, timeout_s: float) -> Scan | None:
+        deadline_s = time.monotonic() + timeout_s
+        while True:
+            finished = self.finished  # Read first: the last scan may come just before the end.
+            scan, left_s = self.latest(), deadline_s - time.monotonic()
+            if scan is not None or finished or left_s <= 0:
+                return scan
+            if timeout_s == math.inf and self._never_started():
+                raise DeviceError(self._problem or f"No scan from {self.port}: {self.health()}")
+            with suppress(OSError, ValueError):  # Another thread may close the sockets.
+                select.select([self._ear], [], [], min(left_s, _LONGEST_WAIT_S))
+                self._ear.recv(4096)
+
+    def _never_started(self) -> bool:
+        if self._connection is None or self._patient or self.feed.written:
+            return False
+        overdue = time.monotonic() - self._began_s > self._connection.timeouts.start_s
+        return overdue and (bool(self._problem) or self.state == "no returns")

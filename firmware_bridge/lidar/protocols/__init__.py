@@ -1,0 +1,1 @@
+"""One file per wire format: its compiled parser, and what to say to start and stop it."""

@@ -1,0 +1,267 @@
+"""Points into scans of fixed size, and the compiled loop that does it all straight from a port.
+
+One thread at a time drives a station. Others may read its feed, its points and its counters.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from firmware_bridge.lidar.decoding import Counters, Decoder
+from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
+from firmware_bridge.lidar.models import FORMATS
+from firmware_bridge.lidar.stream import (
+    ANGLE,
+    BEGINS_TURN,
+    BREAKS_TURN,
+    CHUNK_BYTES,
+    COLUMNS,
+    ENDS_SCAN,
+    MARK,
+    RANGE,
+    STREAM,
+    TIME,
+    decode_chunk,
+    interrupt,
+)
+from rtclock.errors import check_integer
+from rtclock.models.scans import MAX_BEAMS, ScanFeed
+from rtclock.primitives import libc
+from rtclock.primitives.atomics import load_acquire, store_release
+from rtclock.primitives.block import BLOCK, Block, Bytes, Record, array, layout
+from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import helper, kernel, long_kernel
+from rtclock.primitives.libc import POLLIN, monotonic_ns, read_bytes, write_bytes
+from rtclock.primitives.memory import copy_bytes, header, view
+from rtclock.primitives.poll import poll_events
+from rtclock.primitives.ring import Ring, ring_write
+
+DEFAULT_BEAMS = 360
+POINTS_KEPT = 65_536  # Two seconds of the fastest sensor.
+SILENCE_NS = 250_000_000  # A turn is not continued across a longer pause.
+WAKE_MS = 50  # How soon a reader notices that it is asked to stop.
+
+_UNMEASURED = 9.0  # Worse than any point's score.
+_LEAST_COVER = 0.5  # The share of its beams that a turn must have measured.
+_FILL_STEPS = 1.5  # Holes of up to this many sample steps are the sampling's, not lost data.
+_LEAST_STAMP_GAP_NS = 1000
+_BACKLOG_BYTES = CHUNK_BYTES // 2
+_NAP_SHARE = 0.9  # Of a turn: speed wanders, and the end of a turn should not be slept through.
+
+STATION = layout(
+    stream=BLOCK,
+    ranges_m=array(np.float32),
+    scores=array(np.float64),  # How poorly the point that each beam holds suits it.
+    turn_points=np.int64,
+    whole=np.bool_,  # The turn's beginning was seen.
+    read_ns=np.int64,
+    stamp_ns=np.int64,
+    clock_offset_ns=np.int64,
+    turn_ns=np.int64,  # When the latest whole turn arrived, with or without returns.
+    blind_turns=np.int64,  # In a row.
+    dropped_scans=np.int64,
+    sample=array(np.uint8),  # The first bytes since `sampled` was 0, for explaining a failure.
+    sampled=np.int64,
+    deadline_ns=np.int64,  # For the next turn.
+    stall_ns=np.int64,
+    stopping=np.int64,
+    unplugged=np.int64,
+)
+
+
+@helper
+def _place(t: Record, angle_rad: float, range_m: float) -> None:
+    """A beam takes the point nearest to its direction, and a return before anything else."""
+    scores = view(t.scores)
+    position = angle_rad * (scores.size / math.tau)
+    beam = int(position + 0.5)
+    score = abs(position - beam) + (0.0 if math.isfinite(range_m) else 1.0)
+    if beam >= scores.size:
+        beam = 0
+    if score < scores[beam]:
+        scores[beam] = score
+        view(t.ranges_m)[beam] = range_m
+    t.turn_points += 1
+
+
+@helper
+def _fill_between_samples(t: Record) -> int:
+    """Give beams that fell between two samples the nearer one. Returns the beams now measured."""
+    ranges_m, scores = view(t.ranges_m), view(t.scores)
+    beams = scores.size
+    widest = math.ceil(_FILL_STEPS * beams / max(t.turn_points, 1))
+    before = -1
+    while before >= -beams and scores[before] == _UNMEASURED:
+        before -= 1
+    measured = 0
+    for beam in range(beams):
+        if scores[beam] != _UNMEASURED:
+            measured += 1
+            if beam - before <= widest:
+                for hole in range(before + 1, beam):  # Negative indices go round the circle.
+                    ranges_m[hole] = ranges_m[before if hole - before < beam - hole else beam]
+                    measured += 1
+            before = beam
+    return measured
+
+
+@helper
+def _finish_turn(t: Record, feed: Bytes, time_s: float, mark: int, now_ns: int) -> bool:
+    """Publish the turn if it is fit, and clear it. Returns whether it was published."""
+    ranges_m, scores = view(t.ranges_m), view(t.scores)
+    fit = False
+    if t.whole and not mark & BREAKS_TURN:
+        covered = _fill_between_samples(t) >= _LEAST_COVER * ranges_m.size
+        fit = covered or mark & ENDS_SCAN != 0
+    if fit:
+        returns = 0
+        for beam in range(ranges_m.size):
+            returns += math.isfinite(ranges_m[beam])
+        t.blind_turns = 0 if returns else t.blind_turns + 1
+        t.turn_ns, t.deadline_ns = now_ns, now_ns + t.stall_ns
+        fit = returns > 0  # A blind sensor must not be taken to see free space.
+    if fit:
+        # Dated back from the newest point, so that bytes that come in bursts do not show.
+        stamp_ns = max(t.clock_offset_ns + int(time_s * 1e9), t.read_ns)
+        t.stamp_ns = max(stamp_ns, t.stamp_ns + _LEAST_STAMP_GAP_NS)
+        ring_write(feed, t.stamp_ns, ranges_m)
+    elif t.whole:
+        t.dropped_scans += 1
+    for beam in range(ranges_m.size):
+        ranges_m[beam], scores[beam] = math.nan, _UNMEASURED
+    t.turn_points, t.whole = 0, mark & BEGINS_TURN != 0
+    return fit
+
+
+@kernel
+def _assemble(station: Bytes, feed: Bytes, points: Bytes, now_ns: int) -> bool:
+    """Take in the points last decoded, the newest of which is from `now_ns`. True if a scan came."""
+    t = header(station, STATION)
+    s = header(view(t.stream), STREAM)
+    published = False
+    if s.count:
+        t.clock_offset_ns = now_ns - int(s.time_s * 1e9)
+    for index in range(s.count):
+        row = view(s.rows)[index]
+        mark = int(row[MARK])
+        if mark & (BEGINS_TURN | BREAKS_TURN):
+            published |= _finish_turn(t, feed, row[TIME], mark & ~ENDS_SCAN, now_ns)
+        _place(t, row[ANGLE], row[RANGE])
+        ring_write(points, now_ns, row)
+        if mark & ENDS_SCAN:
+            published |= _finish_turn(t, feed, row[TIME], mark & ENDS_SCAN, now_ns)
+    t.read_ns = now_ns
+    return published
+
+
+@kernel
+def _note_arrival(station: Bytes, chunk: Bytes, silence_ns: int) -> None:
+    t = header(station, STATION)
+    copy_bytes(view(t.sample)[t.sampled :], chunk)
+    t.sampled = min(t.sampled + chunk.size, SAMPLE_BYTES)
+    if silence_ns > SILENCE_NS:
+        interrupt(header(view(t.stream), STREAM), silence_ns / 1e9)
+
+
+@long_kernel
+def _pump(station: Bytes, feed: Bytes, points: Bytes, fd: int, bell_fd: int, nap_ms: int) -> None:
+    """Read until asked to stop, unplugged or past the deadline. A scan rings `bell_fd`."""
+    t = header(station, STATION)
+    s = header(view(t.stream), STREAM)
+    while not load_acquire(t, "stopping"):
+        events = poll_events(fd, POLLIN, WAKE_MS)
+        chunk = view(s.data)[s.end : s.end + CHUNK_BYTES]
+        count = read_bytes(fd, chunk) if events else 0
+        now_ns = monotonic_ns()
+        if count > 0:
+            _note_arrival(station, chunk[:count], now_ns - t.read_ns)
+            if not decode_chunk(s, count):
+                return
+            if _assemble(station, feed, points, now_ns):
+                write_bytes(bell_fd, view(t.sample)[:1])
+        elif events & ~POLLIN:
+            store_release(t, "unplugged", 1)
+            return
+        if now_ns > t.deadline_ns:
+            return
+        if events and count < _BACKLOG_BYTES:
+            # Waking costs more than decoding, so bytes are left to gather until a turn nears its end.
+            left_s = _NAP_SHARE * s.turn_s - (s.time_s - s.turn_began_s)
+            wanted_ms = min(left_s * 1000.0, nap_ms) if t.whole and left_s > 0.0 else 0.0
+            poll_events(fd, 0, max(int(wanted_ms), 1))
+
+
+class Station:
+    """A decoder, the scan being put together, and the rings that both are published in."""
+
+    def __init__(self, decoder: Decoder, beams: int) -> None:
+        beams = check_integer("beams", beams, 1, MAX_BEAMS)
+        self.decoder = decoder
+        self.feed = ScanFeed(np.arange(beams) * (math.tau / beams))
+        self.points = Ring(POINTS_KEPT, np.dtype((np.float64, (COLUMNS,))))
+        self.block = Block(
+            STATION,
+            stream=decoder.block,
+            ranges_m=np.full(beams, np.nan),
+            scores=np.full(beams, _UNMEASURED),
+            sample=SAMPLE_BYTES,
+        )
+
+    @property
+    def counters(self) -> Counters:
+        scans, dropped = self.feed.written, self.block["dropped_scans"]
+        return replace(self.decoder.counters, scans=scans, dropped_scans=dropped)
+
+    @property
+    def sample(self) -> bytes:
+        return self.block["sample"][: self.block["sampled"]].tobytes()
+
+    def decode(self, chunk: bytes) -> int:
+        """Decode up to CHUNK_BYTES, but not none. Returns the sensor's time in nanoseconds."""
+        self.decoder.feed(chunk)
+        return int(self.decoder.block["time_s"] * 1e9)
+
+    def assemble(self, now_ns: int) -> bool:
+        return _assemble(self.block.bytes, self.feed.block.bytes, self.points.block.bytes, now_ns)
+
+    def receive(self, data: bytes, now_ns: int) -> bool:
+        """What the compiled loop does with the bytes that it reads. True if a scan came of them."""
+        published = False
+        for start in range(0, len(data), CHUNK_BYTES):
+            chunk = data[start : start + CHUNK_BYTES]
+            self._note(chunk, now_ns - self.block["read_ns"])
+            self.decode(chunk)
+            published |= self.assemble(now_ns)
+        return published
+
+    def begin(self, name: str, samples_per_s: float | None, now_ns: int) -> None:
+        """Expect a new stream, which may start anywhere in a packet."""
+        self.decoder.begin(name, samples_per_s)
+        silence_ns = now_ns - self.block["read_ns"] if self.decoder.block["points"] else 0
+        self._note(b"", max(silence_ns, SILENCE_NS + 1))
+        self.block["read_ns"] = now_ns
+        self.block["sampled"] = self.block["blind_turns"] = self.block["unplugged"] = 0
+
+    def pump(self, fd: int, bell_fd: int, nap_ms: int) -> None:
+        rings = self.feed.block.bytes, self.points.block.bytes
+        _pump(self.block.bytes, *rings, fd, bell_fd, nap_ms)
+
+    def _note(self, chunk: bytes, silence_ns: int) -> None:
+        _note_arrival(self.block.bytes, np.frombuffer(bytearray(chunk), np.uint8), silence_ns)
+
+
+def compile_station(formats: tuple[str, ...], *, pump: bool) -> None:
+    """Compile or load all that reading these formats needs, so that a port never waits for it."""
+    for name in formats:
+        entry_point(FORMATS[name].parse)
+    station = Station(Decoder(formats[0]), 1)
+    station.receive(b"\0", 0)
+    if pump:
+        station.block["stopping"] = 1
+        station.pump(-1, -1, 0)
+
+
+def warm_up() -> None:
+    """Compile every decoder into the cache."""
+    compile_station(tuple(FORMATS), pump=libc.AVAILABLE)
