@@ -1,13 +1,15 @@
 """The likelihood of an interval's length, from samples of Ornstein-Uhlenbeck channels."""
 
-import math
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from numba import types
 from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.kernels.ou import (
-    FILTER_ROWS,
+    FILTER_SCALARS,
     FULL,
     MAX_NORM,
     OU,
@@ -18,7 +20,8 @@ from rtclock.kernels.ou import (
     ou_update,
 )
 from rtclock.models.ou_nodes import choose_nodes
-from rtclock.primitives.block import Block
+from rtclock.primitives.block import Block, Bytes
+from rtclock.primitives.smoothing import LANES
 
 MAX_CHANNELS = 2**20
 MAX_TAUS = 2**20
@@ -26,13 +29,22 @@ MAX_SAMPLES = 10**9
 MAX_NOISE = 1e9
 MIN_DECAY, MAX_DECAY = 1e-15, 1e15  # Of decay_per_s * tau.
 
+_FLOAT64 = np.dtype(np.float64)
+_PACKED = (_FLOAT64.itemsize,)
+
 
 def real_array(name: str, values: ArrayLike) -> Floats:
-    """A copy of `values` as the kernels take it."""
+    """`values` as contiguous float64, copied only if they are not that already."""
     try:
-        return np.asarray(values).astype(np.float64, order="C", casting="same_kind")
+        return np.asarray(values).astype(_FLOAT64, "C", "same_kind", copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
+
+
+@cache
+def _unchecked_update() -> Callable[[Bytes, Floats], int]:
+    """`ou_update` without Numba's dispatch, which would only repeat the checks in `update`."""
+    return ou_update.compile((types.uint8[::1], types.float64[::1]))  # type: ignore[attr-defined]
 
 
 class OULikelihood:
@@ -57,12 +69,10 @@ class OULikelihood:
         self.max_samples = check_integer("max_samples", max_samples, 2, MAX_SAMPLES)
         self.taus_s = _check_taus(taus_s, self.decay_per_s)
         decays = self.decay_per_s * self.taus_s
-        nodes, weights = choose_nodes(
-            math.tanh(decays.min() / (self.max_samples - 1) / 2),
-            math.tanh(decays.max() / 2),
-            self.noise**2,
-            self.max_samples,
+        nodes, weights, edges = choose_nodes(
+            decays.min(), decays.max(), self.noise**2, self.max_samples
         )
+        padded = self.channels + -self.channels % LANES
         self.block = Block(
             OU,
             max_samples=self.max_samples,
@@ -70,10 +80,11 @@ class OULikelihood:
             decays=decays,
             nodes=nodes,
             weights=weights,
-            filters=(FILTER_ROWS, nodes.size),
+            edges=edges,
+            filters=(FILTER_SCALARS, nodes.size),
             previous=self.channels,
-            change=self.channels,
-            smoothed=(nodes.size, self.channels),
+            change=padded,
+            smoothed=(nodes.size, padded),
         )
 
     @property
@@ -83,9 +94,11 @@ class OULikelihood:
 
     def update(self, y: ArrayLike) -> None:
         """Add the next sample: one value for each channel."""
-        y = real_array("A sample", y)
-        status = ou_update(self.block.bytes, y) if y.ndim == 1 else WRONG_SIZE
-        if status:
+        if not (type(y) is np.ndarray and y.dtype is _FLOAT64 and y.strides == _PACKED):
+            y = real_array("A sample", y)
+            if y.ndim != 1:
+                raise self._refusal(WRONG_SIZE, y)
+        if status := _unchecked_update()(self.block.bytes, y):
             raise self._refusal(status, y)
 
     def log_likelihood(self) -> Floats:
@@ -121,7 +134,7 @@ class OULikelihood:
 
 
 def _check_taus(taus_s: ArrayLike, decay_per_s: float) -> Floats:
-    taus = real_array("taus_s", taus_s)
+    taus = real_array("taus_s", taus_s).copy()
     if taus.ndim != 1 or not 1 <= taus.size <= MAX_TAUS:
         raise InputError(
             f"taus_s must be a list of 1 to {MAX_TAUS:,} intervals; its shape is {taus.shape}."
