@@ -1,0 +1,112 @@
+"""The same intervals in a slower and a faster world: how perceived time and choices shift.
+
+The model is calibrated, and the agent trained and then frozen, at normal speed.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.experiments.episodes import play
+from rtclock.experiments.experiment import Claim, Figure, Findings, spread
+from rtclock.experiments.psychometrics import Curve, choices, draw_curve, fit_curve
+from rtclock.experiments.senses import perceive
+from rtclock.experiments.training import TrainingSettings, train
+from rtclock.perception.model import TimeModel
+from rtclock.trial_table import Table, stack, table
+
+_TEST_SEED = 2**42  # Added to the run's, so that the tests are in a world that training was not.
+_MAX_SPEED = 100.0
+
+
+class Settings(TrainingSettings, frozen=True):
+    episodes: int = 200
+    speeds: tuple[float, ...] = (0.5, 1.0, 2.0)
+    trials: int = 15  # of each interval, at each speed, for each seed
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        speeds = {check_number("speeds", each, 0, _MAX_SPEED, above=True) for each in self.speeds}
+        if len(speeds) < 2:
+            raise InputError("speeds must hold at least two different speeds to compare.")
+        tests = check_integer("trials", self.trials, 1) * len(speeds) * self.seeds
+        self.senses.check_intervals(self.intervals_s, tests * len(self.intervals_s))
+
+    @property
+    def intervals_s(self) -> tuple[float, ...]:
+        return self.task.intervals_s + self.task.probes_s
+
+
+def _one_seed(settings: Settings, model: TimeModel, seed: int) -> list[Table]:
+    """The test trials at each speed, slowest first."""
+    agent = train(settings, model, seed).agent
+    agent.frozen = True
+    intervals_s = np.repeat(settings.intervals_s, settings.trials)
+    trials = table(interval_s=np.random.default_rng(seed).permutation(intervals_s), probe=True)
+    tests = []
+    for speed in sorted(set(settings.speeds)):
+        felt = perceive(settings.senses, model, trials["interval_s"], _TEST_SEED + seed, speed)
+        tests.append(table(speed=speed, **play(agent, settings.task, trials | felt, seed)))
+    return tests
+
+
+def _by_speed(trials: Table, curve: Curve) -> Table:
+    return table(
+        speed=trials["speed"][0],
+        perceived_over_true=np.median(trials["perceived_s"] / trials["interval_s"]),
+        share_long=np.mean(trials["action"] == "long"),
+        midpoint_s=curve.midpoint_s,
+    )
+
+
+def _claims(speeds: Table) -> list[Claim]:
+    def listed(name: str, form: str) -> str:
+        return ", ".join(format(each, form) for each in speeds[name])
+
+    at_speeds = f"At speeds {listed('speed', 'g')}"
+    return [
+        Claim(
+            "Lourenço et al., introduction",
+            "An interval feels longer when the world moves faster",
+            f"{at_speeds}, it feels {listed('perceived_over_true', '.2f')} times its true length",
+            (np.diff(speeds["perceived_over_true"]) > 0).all(),
+        ),
+        Claim(
+            "rtclock",
+            "Choices follow: in a faster world, more intervals are called long",
+            f"{at_speeds}, {listed('share_long', '.0%')} of answers are long",
+            (np.diff(speeds["share_long"]) > 0).all(),
+        ),
+    ]
+
+
+def _draw(tests: list[Table], curves: list[Curve], figure: Figure) -> None:
+    figure.set_size_inches(10.5, 4.3)
+    felt, chosen = figure.subplots(1, 2)
+    for trials, curve in zip(tests, curves, strict=True):
+        label = f"world at {trials['speed'][0]:g}x speed"
+        true_s = np.unique(trials["interval_s"])
+        groups = [trials["perceived_s"][trials["interval_s"] == each] for each in true_s]
+        low, median, high = np.array([np.percentile(group, [25, 50, 75]) for group in groups]).T
+        felt.plot(true_s, median, "o-", label=label)
+        felt.fill_between(true_s, low, high, alpha=0.2)
+        draw_curve(chosen, curve, label)
+    felt.plot(true_s, true_s, "k:", label="truth")
+    felt.set(xlabel="True interval (s)", ylabel="Perceived (s)", title="Median and quartiles")
+    chosen.set_title("Choices of an agent trained at normal speed")
+    felt.legend()
+
+
+def run(settings: Settings) -> Findings:
+    by_seed = spread(partial(_one_seed, settings, settings.model()), settings.each_seed)
+    tests = [stack(at_one_speed) for at_one_speed in zip(*by_seed, strict=True)]
+    curves = [fit_curve(choices(trials)) for trials in tests]
+    speeds = stack(map(_by_speed, tests, curves))
+    measures = {
+        f"{name}_at_{speed:g}x": value
+        for name in ("perceived_over_true", "share_long")
+        for speed, value in zip(speeds["speed"], speeds[name], strict=True)
+    }
+    tables = {"trials": stack(tests), "speeds": speeds}
+    return Findings(_claims(speeds), measures, tables, {"shift": partial(_draw, tests, curves)})

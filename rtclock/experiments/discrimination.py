@@ -1,0 +1,211 @@
+"""Calling an interval short or long (Lourenço et al. 2020, figures 4 to 7)."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from rtclock.errors import check_integer
+from rtclock.experiments import discrimination_figures as figures
+from rtclock.experiments.episodes import play
+from rtclock.experiments.experiment import MAX_SEEDS, Claim, Findings, spread
+from rtclock.experiments.learning_speed import (
+    WINDOW,
+    episodes_to_criterion,
+    learning_claims,
+    measure_learning,
+)
+from rtclock.experiments.psychometrics import Curve, choices, fit_curve
+from rtclock.experiments.senses import Senses
+from rtclock.experiments.training import Trained, TrainingSettings, train, walk_through
+from rtclock.models.discrimination_task import DiscriminationTask
+from rtclock.models.timing_agent import AgentSettings
+from rtclock.trial_table import Table, stack, table
+
+SOURCE = "Lourenço et al."
+WEBER_TOLERANCE = 0.03
+_SETTLED_SHARE = 0.75  # The last three quarters of training count as settled.
+_EARLY_EPISODES = (0, 20)  # Figure 4 shows these phases, and the end of training.
+_FIGURE_4_STEPS = 2
+_NEAR_IN_ACCURACY = 0.1
+
+# Second-hand: accuracies from the modelling code in harvardschoolofmouse/RPE-Modeling, which does
+# not give their origin. The task is that of Soares, Atallah and Paton 2016.
+MOUSE_TASK = DiscriminationTask((0.6, 1.05, 1.26, 1.74, 1.95, 2.4), boundary_s=1.5)
+MOUSE_SHARE_LONG = (1 - 0.98, 1 - 0.94, 1 - 0.82, 0.71, 0.85, 0.94)
+
+
+class Settings(TrainingSettings, frozen=True):
+    mouse_like: Senses = Senses("ou", "paper", channels=12, scan_hz=33.333, samples=5)
+    mouse_like_episodes: int = 2000
+    printed_episodes: int = 20_000  # Algorithm 1 as printed goes round the same trials.
+    noise_seeds: int = 100  # for the learning speed under 15% noise; 0 leaves it out
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("episodes", self.episodes, WINDOW)
+        check_integer("mouse_like_episodes", self.mouse_like_episodes, WINDOW)
+        check_integer("printed_episodes", self.printed_episodes, WINDOW, 10**6)
+        check_integer("noise_seeds", self.noise_seeds, 0, MAX_SEEDS)
+        self.on_mouse_task()
+
+    def on_mouse_task(self) -> TrainingSettings:
+        episodes = self.mouse_like_episodes
+        return TrainingSettings(
+            self.seed, self.seeds, episodes, MOUSE_TASK, self.mouse_like, self.agent
+        )
+
+
+def _train_all(settings: TrainingSettings) -> list[Trained]:
+    return spread(partial(train, settings, settings.model()), settings.each_seed)
+
+
+def _settled(runs: list[Trained]) -> Table:
+    trials = stack(run.trials for run in runs)
+    kept = trials["trial"] > (1 - _SETTLED_SHARE) * trials["trial"].max()
+    kept &= trials["outcome"] != "uninformative"
+    return {name: column[kept] for name, column in trials.items()}
+
+
+def _play_again(settings: Settings, agent: AgentSettings, episodes: int, run: Trained) -> Trained:
+    """A new agent on the same perceived intervals, which repeat if there are too few."""
+    seed = run.agent.settings["seed"]
+    perceived = {name: np.resize(column, episodes) for name, column in run.perceived.items()}
+    learner = agent.build(seed)
+    return Trained(learner, perceived, play(learner, settings.task, perceived, seed))
+
+
+def _td_errors(settings: Settings, runs: list[Trained]) -> Table:
+    """Figure 4: the mean TD error at each step of one trial, at three phases of training."""
+    task, phases = settings.task, []
+    interval_s = min(task.intervals_s, key=lambda s: abs(s / task.step_s - _FIGURE_4_STEPS))
+    for episodes in (*_EARLY_EPISODES, settings.episodes):
+        agents = (_play_again(settings, settings.agent, episodes, run).agent for run in runs)
+        walks = [walk_through(agent, task, interval_s) for agent in agents]
+        errors = np.mean([walk["td_error"] for walk in walks], axis=0)
+        steps = {name: walks[0][name] for name in ("interval_s", "step", "state")}
+        phases.append(table(after_episodes=episodes, **steps, td_error=errors))
+    return stack(phases)
+
+
+def _q_values(settings: Settings, runs: list[Trained]) -> Table:
+    """Figure 5: each trained agent's values through the shortest and the longest interval."""
+    ends_s = min(settings.task.intervals_s), max(settings.task.intervals_s)
+    return stack(
+        table(seed=seed, **walk_through(run.agent, settings.task, interval_s))
+        for seed, run in zip(settings.each_seed, runs, strict=True)
+        for interval_s in ends_s
+    )
+
+
+def _learning_claims(settings: Settings, td: Table, q: Table, m: dict[str, float]) -> list[Claim]:
+    errors = td["td_error"].reshape(len(_EARLY_EPISODES) + 1, -1)
+    (cue_first, reward_first), (cue_last, reward_last) = errors[[0, -1], -2:]
+    right = q["greedy_is_correct"].reshape(settings.seeds, -1).all(axis=1)
+    return [
+        Claim(
+            f"{SOURCE}, figure 4",
+            "With learning, the TD error rises at the second tone and falls at the reward",
+            f"At the tone it goes from {cue_first:+.2f} to {cue_last:+.2f}, and at the reward "
+            f"from {reward_first:+.2f} to {reward_last:+.2f}",
+            cue_last > cue_first and abs(reward_last) < abs(reward_first),
+        ),
+        Claim(
+            f"{SOURCE}, figure 5",
+            "The highest Q-values spell out the correct trial, for the shortest and the longest",
+            f"They do on {right.sum()} of {right.size} seeds",
+            right.all(),
+        ),
+        Claim(
+            f"{SOURCE}, Algorithm 1",
+            "The algorithm as printed learns the task (with our values: the paper gives none)",
+            f"{m['printed_accuracy']:.0%} correct late in {settings.printed_episodes:,} episodes, "
+            f"against {m['accuracy']:.0%} for the agent above in {settings.episodes:,}",
+            m["printed_accuracy"] > max(0.5, m["accuracy"] - _NEAR_IN_ACCURACY),
+        ),
+    ]
+
+
+def _error_claim(task: DiscriminationTask, wrong_s: np.ndarray) -> Claim:
+    source, claim = f"{SOURCE}, figure 6", "Most misclassified are the intervals at the boundary"
+    if not wrong_s.size:
+        return Claim(source, claim, "No answer was wrong", None)
+    distinct_s, counts = np.unique(wrong_s, return_counts=True)
+    below = [each for each in task.intervals_s + task.probes_s if each <= task.boundary_s]
+    above = [each for each in task.intervals_s + task.probes_s if each > task.boundary_s]
+    commonest_s = distinct_s[counts.argmax()]
+    measured = (
+        f"{wrong_s.size} wrong answers, most often at {commonest_s:g} s; mean {wrong_s.mean():.2f} "
+        f"s and median {np.median(wrong_s):.2f} s (the paper: 1.65 and 1.8 s)"
+    )
+    return Claim(source, claim, measured, commonest_s in (max(below), min(above)))
+
+
+def _weber_claim(source: str, senses: Senses, ours: Curve, mice: Curve) -> Claim:
+    claim = f"The Weber ratio is the mice's, to {WEBER_TOLERANCE:g}: {senses.label}"
+    if math.isnan(ours.weber_ratio):
+        return Claim(source, claim, "Long answers do not rise with the interval", False)
+    measured = f"{ours.weber_ratio:.3f}, against {mice.weber_ratio:.3f} (second-hand) for mice"
+    return Claim(
+        source, claim, measured, abs(ours.weber_ratio - mice.weber_ratio) <= WEBER_TOLERANCE
+    )
+
+
+def _share_correct(trials: Table) -> float:
+    return float(trials["correct"].mean()) if trials["correct"].size else math.nan
+
+
+def run(settings: Settings) -> Findings:
+    runs, mouse_runs = _train_all(settings), _train_all(settings.on_mouse_task())
+    as_printed = partial(_play_again, settings, AgentSettings("paper"), settings.printed_episodes)
+    printed = spread(as_printed, runs)
+    settled = _settled(runs)
+    answers = settled["answered"] & np.isin(settled["action"], ("short", "long"))
+    wrong_s = settled["interval_s"][answers & ~settled["correct"]]
+    ours, mouse_like = fit_curve(choices(settled)), fit_curve(choices(_settled(mouse_runs)))
+    mice = fit_curve(table(interval_s=MOUSE_TASK.intervals_s, share_long=MOUSE_SHARE_LONG))
+    curves = {"agent": ours, "mouse_like": mouse_like, "mice_second_hand": mice}
+    td, q = _td_errors(settings, runs), _q_values(settings, runs)
+    measures = {
+        "accuracy": _share_correct(settled),
+        "episodes_to_85_percent": np.median(
+            [episodes_to_criterion(r.trials["correct"]) for r in runs]
+        ),
+        "midpoint_s": ours.midpoint_s,
+        "weber_ratio": ours.weber_ratio,
+        "mouse_like_weber_ratio": mouse_like.weber_ratio,
+        "printed_accuracy": _share_correct(_settled(printed)),
+    }
+    claims = [
+        *_learning_claims(settings, td, q, measures),
+        _weber_claim(f"{SOURCE}, figure 7", settings.senses, ours, mice),
+        _weber_claim("rtclock", settings.mouse_like, mouse_like, mice),
+        _error_claim(settings.task, wrong_s),
+    ]
+    tables = {
+        "trials": stack(each.trials for each in runs),
+        "mouse-like-trials": stack(each.trials for each in mouse_runs),
+        "td-errors": td,
+        "q-values": q,
+        "psychometric": stack(table(curve=name, **c.points) for name, c in curves.items()),
+    }
+    if settings.noise_seeds:
+        seeds = range(settings.seed, settings.seed + settings.noise_seeds)
+        tables["learning-speed"] = measure_learning(settings.agent, seeds)
+        claims += learning_claims(tables["learning-speed"])
+    learners = {
+        f"TimingAgent, method {settings.agent.method}": runs,
+        "Algorithm 1 as printed": printed,
+    }
+    correct = {
+        name: np.array([r.trials["correct"] for r in group]) for name, group in learners.items()
+    }
+    labels = (settings.senses.label, settings.mouse_like.label)
+    drawings = {
+        "learning": partial(figures.draw_learning, correct),
+        "td-error": partial(figures.draw_td_errors, td),
+        "q-values": partial(figures.draw_q_values, q),
+        "misclassified": partial(figures.draw_errors, settings.task, wrong_s),
+        "psychometric": partial(figures.draw_psychometric, ours, mouse_like, mice, labels),
+    }
+    return Findings(claims, measures, tables, drawings)

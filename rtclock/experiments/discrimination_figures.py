@@ -1,0 +1,89 @@
+"""The discrimination experiment's figures."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtclock.experiments.experiment import Figure
+from rtclock.experiments.learning_speed import WINDOW
+from rtclock.experiments.psychometrics import Curve, draw_curve
+from rtclock.kernels.agent import Action
+from rtclock.models.discrimination_task import DiscriminationTask
+from rtclock.trial_table import Table
+
+
+def _label_steps(axes: Figure, states: NDArray[np.str_]) -> None:
+    named = np.flatnonzero(states != "interval")
+    axes.set_xticks(named, states[named])
+    axes.set_xticks(np.arange(states.size), minor=True)
+
+
+def draw_learning(correct: dict[str, NDArray[np.bool_]], figure: Figure) -> None:
+    """Each entry has a row per seed and a column per episode."""
+    axes = figure.subplots()
+    for name, rows in correct.items():
+        totals = np.cumsum(np.pad(rows, ((0, 0), (1, 0))), axis=1)
+        episodes = np.arange(1, rows.shape[1] + 1)
+        since = np.maximum(episodes - WINDOW, 0)
+        recent = (totals[:, episodes] - totals[:, since]) / (episodes - since)
+        axes.semilogx(episodes, recent.mean(axis=0), label=name)
+        axes.fill_between(episodes, recent.min(axis=0), recent.max(axis=0), alpha=0.2)
+    axes.set(xlabel="Episode", ylabel=f"Share correct in the last {WINDOW}", ylim=(-0.02, 1.02))
+    axes.set_title("Learning: the mean and range over seeds")
+    axes.legend(loc="upper left")
+
+
+def draw_td_errors(td: Table, figure: Figure) -> None:
+    axes = figure.subplots()
+    axes.axhline(0, color="0.8", linewidth=1)
+    for episodes in np.unique(td["after_episodes"]):
+        phase = td["after_episodes"] == episodes
+        axes.plot(
+            td["step"][phase], td["td_error"][phase], "o-", label=f"after {episodes} episodes"
+        )
+    _label_steps(axes, td["state"][phase])
+    axes.set(xlabel="Step", ylabel="TD error, mean over seeds")
+    axes.set_title(f"The TD error in a correct {td['interval_s'][0]:g} s trial (figure 4)")
+    axes.legend()
+
+
+def draw_q_values(q: Table, figure: Figure) -> None:
+    figure.set_size_inches(7.5, 6)
+    figure.suptitle(
+        f"Q-values after training, seed {q['seed'][0]}; dots mark the choice (figure 5)"
+    )
+    for axes, interval_s in zip(figure.subplots(2), np.unique(q["interval_s"]), strict=True):
+        rows = (q["seed"] == q["seed"][0]) & (q["interval_s"] == interval_s)
+        rows &= q["state"] != "reward"
+        values = np.array([q[f"q_{action.name.lower()}"][rows] for action in Action])
+        for action in Action:
+            chosen = (values.argmax(axis=0) == action).tolist()
+            axes.plot(values[action], "o-", markevery=chosen, label=action.name.lower())
+        _label_steps(axes, q["state"][rows])
+        axes.set(xlabel="Step", ylabel="Q-value", title=f"An interval of {interval_s:g} s")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside center right")
+
+
+def draw_errors(task: DiscriminationTask, wrong_s: NDArray[np.float64], figure: Figure) -> None:
+    axes = figure.subplots()
+    intervals_s = np.unique(task.intervals_s + task.probes_s)
+    counts = (wrong_s == intervals_s[:, None]).sum(axis=1)
+    axes.bar(intervals_s, counts, 0.7 * np.diff(intervals_s).min())
+    axes.axvline(task.boundary_s, color="k", linestyle=":", label="boundary")
+    axes.set(xlabel="True interval (s)", ylabel="Wrong answers, all seeds", xticks=intervals_s)
+    axes.set_title("Misclassified intervals, once settled (figure 6)")
+    axes.legend()
+
+
+def draw_psychometric(
+    ours: Curve, mouse_like: Curve, mice: Curve, labels: tuple[str, str], figure: Figure
+) -> None:
+    figure.set_size_inches(11, 4.8)
+    titles = ("The experiment's task (figure 7)", "The mice's task, with senses set to match them")
+    panels = zip(
+        figure.subplots(1, 2, sharey=True), (ours, mouse_like), labels, titles, strict=True
+    )
+    for axes, curve, label, title in panels:
+        draw_curve(axes, curve, f"{label}: Weber ratio {curve.weber_ratio:.3f}")
+        draw_curve(axes, mice, f"mice (second-hand figures): Weber ratio {mice.weber_ratio:.3f}")
+        axes.set_title(title)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.15))

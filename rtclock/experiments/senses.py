@@ -1,0 +1,103 @@
+"""How a robot in an experiment perceives intervals: simulated scans, and the streaming timer."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.models.scans import MAX_BEAMS, Recording
+from rtclock.perception.calibration import calibrate
+from rtclock.perception.model import TimeModel
+from rtclock.perception.timer import IntervalTimer
+from rtclock.simulation.ou_process import sample_ou
+from rtclock.simulation.robot import SimulatedRobot
+from rtclock.trial_table import Table, table
+
+Floats = NDArray[np.float64]
+
+MAX_SCANS = 10**8  # in one experiment
+_OU_MEAN_M = 20.0  # OU samples pass as ranges, which must be positive.
+_CALIBRATION_SEED = 2**40  # Added to the run's, so that no trial is in a world that was fitted.
+_CALIBRATION_INTERVALS = 80  # The recording lasts this many of the model's longest intervals.
+_HEADROOM = 2.5  # The model's longest interval over the task's; estimates scatter beyond the truth.
+
+
+class Senses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`world` is a simulated LIDAR, or the Ornstein-Uhlenbeck process that the paper assumes."""
+
+    world: Literal["lidar", "ou"] = "lidar"
+    estimator: Literal["default", "paper"] = "default"
+    channels: int = 180  # M: beams, or independent OU processes
+    scan_hz: float = 16.0
+    samples: int | None = None  # N: scans kept from each interval; None takes the estimator's own
+    decay_per_s: float = 0.65  # lambda, and sigma below, of the OU world
+    noise: float = 0.05
+
+    def __post_init__(self) -> None:
+        check_integer("channels", self.channels, 1, MAX_BEAMS)
+        check_number("scan_hz", self.scan_hz, 0.1, 1000)
+        check_number("decay_per_s", self.decay_per_s, 0, above=True)
+        check_number("noise", self.noise, 0, 3)
+        if self.world == "ou" and self.estimator != "paper":
+            raise InputError('The "ou" world has no walls to match: set its estimator to "paper".')
+
+    @property
+    def label(self) -> str:
+        world = "simulated LIDAR" if self.world == "lidar" else f"{self.channels} OU channels"
+        return f"{world}, {'rtclock' if self.estimator == 'default' else 'the paper'}'s estimator"
+
+    def check_intervals(self, intervals_s: tuple[float, ...], trials: int) -> None:
+        if min(intervals_s) * self.scan_hz < 1:
+            raise InputError(
+                f"An interval of {min(intervals_s):g} s holds under two scans at scan_hz = "
+                f"{self.scan_hz:g}: raise scan_hz, or lengthen the interval."
+            )
+        if trials * max(intervals_s) * self.scan_hz > MAX_SCANS:
+            raise InputError(f"This needs over {MAX_SCANS:,} scans: use fewer trials or seeds.")
+
+
+def _open_world(senses: Senses, seed: int, speed: float) -> Callable[[int], Recording]:
+    """A function that gives the next so many scans."""
+    if senses.world == "lidar":
+        robot = SimulatedRobot(seed, senses.channels, senses.scan_hz, speed)
+        return lambda scans: robot.record(scans / senses.scan_hz)
+    rng = np.random.default_rng(seed)
+    angles_rad = np.linspace(0, math.tau, senses.channels, endpoint=False)
+
+    def record(scans: int) -> Recording:
+        times_s = np.arange(scans) / senses.scan_hz
+        y = sample_ou(times_s * speed, senses.channels, senses.decay_per_s, senses.noise, rng)
+        return Recording(times_s, _OU_MEAN_M + y, angles_rad)
+
+    return record
+
+
+@lru_cache(maxsize=8)
+def fitted_model(senses: Senses, longest_s: float, seed: int) -> TimeModel:
+    """A model for intervals up to `longest_s`, calibrated at normal speed in a world of its own."""
+    max_interval_s = _HEADROOM * longest_s
+    scans = round(_CALIBRATION_INTERVALS * max_interval_s * senses.scan_hz)
+    recording = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)(scans)
+    if senses.estimator == "paper":
+        return calibrate(recording, max_interval_s, method="paper", samples=senses.samples)
+    return calibrate(recording, max_interval_s, samples=senses.samples)
+
+
+def perceive(
+    senses: Senses, model: TimeModel, intervals_s: Floats, seed: int, speed: float = 1.0
+) -> Table:
+    """Time the intervals one after another. Each lasts the nearest whole number of scan periods."""
+    record, timer = _open_world(senses, seed, speed), IntervalTimer(model)
+    estimates = []
+    for periods in np.rint(intervals_s * senses.scan_hz).astype(int).tolist():
+        timer.start()
+        for ranges_m in record(periods + 1).ranges_m:
+            timer.update(ranges_m)
+        estimates.append(timer.estimate())
+    seconds, low, high, informative = zip(*estimates, strict=True)
+    return table(perceived_s=seconds, low_s=low, high_s=high, informative=informative)
