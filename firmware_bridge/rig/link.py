@@ -18,11 +18,12 @@ from rtclock.errors import DeviceError, InputError, check_integer, check_number
 from rtclock.kernels.events import EVENT
 from rtclock.primitives import libc
 from rtclock.primitives.ring import Ring
+from rtclock.runtime.settings import LoopSettings
 
 MIN_BAUD = 38_400  # Below it, a lost tone could not be resent in time.
 
 _EVENTS, _COMMANDS = 256, 8192
-_FIFO_PRIORITY = 70  # below the timed thread's
+_FIFO_PRIORITY = LoopSettings().priority - 1  # just below the timed thread
 _RETRY_S = 0.2
 _POLL_S = 0.002
 _WRITE_TIMEOUT_S = 0.1

@@ -11,10 +11,11 @@ import platformdirs
 
 from rtclock.primitives import libc
 from rtclock.primitives.jit import source_digest
+from rtclock.runtime.settings import LoopSettings
 
 Status = Literal["ok", "advice", "problem"]
 
-_FIFO_PRIORITY = 80  # what the timed thread asks for
+_FIFO_PRIORITY = LoopSettings().priority
 _CAP_IPC_LOCK, _CAP_SYS_NICE = 14, 23
 _FULL_SPEED_GOVERNOR = "performance"
 _LIMITS_FILE = "/etc/security/limits.d/rtclock.conf"
