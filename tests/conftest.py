@@ -36,3 +36,18 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def sim_model():
+    """A model of the default simulated robot."""
+    import rtclock
+
+    return rtclock.calibrate(rtclock.SimulatedRobot(seed=100).record(120))
+
+
+@pytest.fixture(scope="session")
+def sim_model_file(sim_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    sim_model.save(path)
+    return path

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
+
+from rtclock.errors import InputError
 
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")
@@ -20,6 +23,13 @@ def say(message: str) -> None:
 def print_json(result: Any) -> None:
     """Dataclasses and NumPy values are welcome. NaN and inf become null."""
     print(msgspec.json.encode(result, enc_hook=lambda value: value.tolist()).decode(), flush=True)
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    try:
+        figure.savefig(path, dpi=110)
+    except ValueError as error:  # An ending that names no picture format.
+        raise InputError(f"Cannot write {path}: {error}") from error
 
 
 @contextmanager

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from rtclock.cli.logs import LogArgument, refuse_to_replace
-from rtclock.cli.output import JsonOption, print_json
-from rtclock.errors import InputError, require_extra
+from rtclock.cli.output import JsonOption, print_json, save_figure
+from rtclock.errors import require_extra
 
 
 def plot(
@@ -24,10 +24,7 @@ def plot(
     output = output or log.with_suffix(".png")
     figure = draw_run(read_history(log), log.name)
     refuse_to_replace(log, output)
-    try:
-        figure.savefig(output, dpi=110)
-    except ValueError as error:
-        raise InputError(f"Cannot write {output}: {error}") from error
+    save_figure(figure, output)
     if json:
         print_json({"figure": str(output)})
     else:

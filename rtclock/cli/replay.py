@@ -19,7 +19,7 @@ def replay(log: LogArgument, law: LawOption = None, json: JsonOption = False) ->
         tell(f"differs at tick {result.first_difference}: {result.difference}")
     else:
         tell(
-            f"incomplete: {result.matched:,} ticks match, {result.unchecked:,} could not be checked "
+            f"incomplete: {result.matched:,} ticks match, {result.unchecked:,} cannot be checked "
             f"and {result.damaged:,} messages are damaged"
         )
     if json:

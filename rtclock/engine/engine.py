@@ -174,5 +174,5 @@ class Engine(Inputs):
     def _refuse_in_loop(self, what: str) -> None:
         if self.in_loop:
             raise RtclockError(
-                f"A Loop is running this engine: {what} must go through the loop, or wait for its end."
+                f"A Loop is running this engine: {what} must go through it, or wait for its end."
             )

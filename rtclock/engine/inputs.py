@@ -53,7 +53,7 @@ class Inputs(ABC):
     def _timer(self, index: int) -> int:
         if check_integer("index", index) >= self.settings.intervals:
             raise InputError(
-                f"There is no interval {index}: this engine has intervals={self.settings.intervals}."
+                f"There is no interval {index}: the engine has intervals={self.settings.intervals}."
             )
         return 1 + index
 

@@ -12,6 +12,11 @@ from rtclock.models.fixed_interval_task import FixedIntervalTask
 
 LEARNERS = ("agent", "period", "automaton")
 _DAY_S = 86_400.0
+_MIN_RATE_HZ, _MAX_RATE_HZ = 1, 100_000
+
+
+def period_of(rate_hz: float) -> float:
+    return 1 / check_number("The rate", rate_hz, _MIN_RATE_HZ, _MAX_RATE_HZ)
 
 
 class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +43,7 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     automaton: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
-        check_number("tick_s", self.tick_s, 1e-5, 1.0)
+        check_number("tick_s", self.tick_s, 1 / _MAX_RATE_HZ, 1 / _MIN_RATE_HZ)
         check_integer("seed", self.seed)
         check_integer("intervals", self.intervals, 0, MAX_INTERVALS)
         check_number("miss_budget", self.miss_budget, 0, 1, above=True)

@@ -20,7 +20,7 @@ def _bucket(value_ns: int) -> tuple[int, int]:
 
 @helper
 def count_values(counts: NDArray[np.int64], largest_ns: int, gap_ns: int, values: int) -> None:
-    """Count `values` values, `gap_ns` apart, down from `largest_ns`. Costs a pass per bucket hit."""
+    """Count `values` values, `gap_ns` apart, down from `largest_ns`. One pass per bucket hit."""
     while values > 0:
         bucket, lowest_ns = _bucket(largest_ns)
         inside = min(values, (largest_ns - lowest_ns) // gap_ns + 1)

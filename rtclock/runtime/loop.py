@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from rtclock.engine.inputs import Inputs, checked_ranges
 from rtclock.engine.law import ControlLaw, LawFunction
 from rtclock.engine.output import Output, Snapshot
 from rtclock.engine.timer_bank import InputEvent
-from rtclock.errors import InputError, RtclockError, check_settings
+from rtclock.errors import InputError, RtclockError, check_settings, require_extra
 from rtclock.models.scans import Scan, ScanFeed
 from rtclock.perception.model import TimeModel
 from rtclock.primitives.ring import RingReader
@@ -27,6 +28,14 @@ from rtclock.runtime.signals import exit_on_sigterm
 from rtclock.runtime.state_file import claim_state, save_checkpoint
 from rtclock.runtime.timed_thread import TimedThread
 from rtclock.runtime.timing import Timing
+
+
+def _check_log_path(path: str, options: LoopSettings) -> None:
+    require_extra("rosbags", "ros")
+    if Path(path).exists() and not options.overwrite:
+        raise InputError(f"{path} exists already: name a new log, or ask to --overwrite it.")
+    if options.state and Path(options.state).resolve() == Path(path).resolve():
+        raise InputError(f"{path} cannot be both the log and the state file.")
 
 
 class Loop(Inputs):
@@ -48,6 +57,8 @@ class Loop(Inputs):
             if settings.get(name) is not None:
                 settings[name] = os.fspath(settings[name])
         self.options = check_settings("A loop", LoopSettings, settings)
+        if record := self.options.record:
+            _check_log_path(record, self.options)
         if source is not None and not hasattr(source, "feed"):
             raise InputError(
                 "A loop's source is a firmware_bridge.Lidar, a SimulatorSource or a "

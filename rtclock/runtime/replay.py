@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def replay(path: FilePath, law: ControlLaw | LawFunction | None = None) -> "Replay":
-    """Run a log through the same tick and compare. A log never holds code, so name its law again."""
+    """Run a log through the same tick and compare. A log holds no code: name its law again."""
     require_extra("rosbags", "ros")
     from rtclock.runtime.log.reader import RunLog
     from rtclock.runtime.log.replayer import Replayer

@@ -12,27 +12,27 @@ from rtclock.storage import Arrays, read_archive, write_archive
 VERSION = 1
 SCAN = "/scan"
 HEADER = "/rtclock/replay/header"  # an archive: settings, and the layout of a tick's record
-MODEL = "/rtclock/replay/model"  # an archive; the MCAP sequence number counts the models
-KEYFRAME = "/rtclock/replay/keyframe"  # packed: ticks so far; the sequence number is its model's
-TICKS = "/rtclock/replay/ticks"  # packed: the first one's index, and JOURNAL records
+MODEL = "/rtclock/replay/model"  # an archive: a model and its number
+KEYFRAME = "/rtclock/replay/keyframe"  # packed: ticks so far, its model's number, and the state
+TICKS = "/rtclock/replay/ticks"  # packed: ticks before these, scans so far, and JOURNAL records
 
-_INDEX = struct.Struct("<q")
+_COUNTS = struct.Struct("<qq")
 _BLOB_START = 8  # after CDR's marker and the array's length
 _MAX_UNPACKED_BYTES = 2**28
 
 
-def pack(index: int, data: Any) -> bytes:
+def pack(ticks: int, count: int, data: Any) -> bytes:
     packer = zstandard.ZstdCompressor(level=1, write_checksum=True)
-    return _INDEX.pack(index) + packer.compress(data)
+    return _COUNTS.pack(ticks, count) + packer.compress(data)
 
 
-def unpack(message: bytes) -> tuple[int, bytes]:
+def unpack(message: bytes) -> tuple[int, int, bytes]:
     """Raises ValueError if the message is damaged."""
     try:
-        frame = message[_BLOB_START + _INDEX.size :]
+        frame = message[_BLOB_START + _COUNTS.size :]
         if not 0 <= zstandard.frame_content_size(frame) <= _MAX_UNPACKED_BYTES:
             raise ValueError("its size is impossible")
-        return _INDEX.unpack_from(message, _BLOB_START)[0], zstandard.decompress(frame)
+        return *_COUNTS.unpack_from(message, _BLOB_START), zstandard.decompress(frame)
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from error
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rtclock.storage import FilePath
 class Ticks(NamedTuple):
     first: int
     entries: np.ndarray  # JOURNAL records, in the layout of the rtclock that wrote them
+    scans: dict[int, bytes]  # The messages since the batch before, by their numbers in the feed.
 
 
 class Keyframe(NamedTuple):
@@ -29,47 +30,33 @@ class LoggedModel(NamedTuple):
     model: TimeModel
 
 
-class LoggedScan(NamedTuple):
-    number: int
-    message: bytes
-
-
 class RunLog:
-    """Iterate over it once. `damaged` then counts the messages that failed their checksums."""
-
     def __init__(self, path: FilePath) -> None:
         self.path = path
-        self.damaged = 0
-        self._messages = read_messages(path)
-        first = next(self._messages, None)
+        self.damaged = 0  # messages that failed their checksums so far
+        first = next(read_messages(path), None)
         if first is None or first.topic != HEADER:
             raise InputError(f"{path} is not a run log: `rtclock run --record FILE` writes those.")
         self.settings, arrays = unpack_archive(first.data, str(path))
         self.tick_layout: np.dtype = arrays["tick"].dtype
-        self.angles_rad = arrays["angles_rad"]
 
-    def __iter__(self) -> Iterator[Ticks | Keyframe | LoggedModel | LoggedScan]:
-        for message in self._messages:
+    def __iter__(self) -> Iterator[Ticks | Keyframe | LoggedModel]:
+        scans: list[bytes] = []
+        for message in read_messages(self.path):
+            topic, data = message.topic, message.data
             try:
-                if part := self._decode(message):
-                    yield part
+                if topic == SCAN:
+                    scans.append(data)
+                elif topic == TICKS:
+                    first, end, records = unpack(data)
+                    numbered, scans = dict(enumerate(scans, end - len(scans))), []
+                    yield Ticks(first, np.frombuffer(records, self.tick_layout), numbered)
+                elif topic == KEYFRAME:
+                    yield Keyframe(*unpack(data))
+                elif topic == MODEL:
+                    head, arrays = unpack_archive(data, "a model")
+                    yield LoggedModel(head["number"], TimeModel.from_archive(head["model"], arrays))
             except ValueError as error:
                 self.damaged += 1
                 if self.damaged == 1:
-                    warnings.warn(
-                        f"{self.path} is damaged in {message.topic}: {error}", stacklevel=1
-                    )
-
-    def _decode(self, message: Any) -> Ticks | Keyframe | LoggedModel | LoggedScan | None:
-        if message.topic == SCAN:
-            return LoggedScan(message.sequence, message.data)
-        if message.topic == TICKS:
-            first, data = unpack(message.data)
-            return Ticks(first, np.frombuffer(data, self.tick_layout))
-        if message.topic == KEYFRAME:
-            ticks, data = unpack(message.data)
-            return Keyframe(ticks, message.sequence, data)
-        if message.topic == MODEL:
-            archive = unpack_archive(message.data, "a model")
-            return LoggedModel(message.sequence, TimeModel.from_archive(*archive))
-        return None
+                    warnings.warn(f"{self.path} is damaged ({error})", stacklevel=1)

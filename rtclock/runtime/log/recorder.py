@@ -29,7 +29,6 @@ class Recorder:
         self._ticks = RingReader(thread.journal)
         self._scans = RingReader(thread.feed) if thread.feed else None
         self._unwritten_ticks = self._unwritten_scans = 0
-        self._models_written = 0
         self._keyframe_due_s = 0.0
         self._writer = LogWriter(path, overwrite)
         settings = {
@@ -38,12 +37,10 @@ class Recorder:
             "epoch_ns": self._epoch_ns,
             "build": describe_build(),
         }
-        angles_rad = thread.feed.angles_rad if thread.feed else np.empty(0)
-        arrays = {"tick": np.empty(0, JOURNAL), "angles_rad": angles_rad}
-        self._add_blob(HEADER, pack_archive(settings, arrays))
+        self._add_blob(HEADER, pack_archive(settings, {"tick": np.empty(0, JOURNAL)}))
         self._add_keyframe()
+        self._models_written = self._add_models(0)
         self._writer.commit()
-        self._models_written = len(thread.senses)
 
     @property
     def dropped_ticks(self) -> int:
@@ -60,11 +57,13 @@ class Recorder:
         if keyframe_due and not self._thread.error:
             self._add_keyframe()
         entries = self._ticks.drain()[1]
-        models = self._add_models()
-        scans = self._add_scans()
+        models = self._add_models(self._models_written)
+        scans = 0
         if len(entries):
+            scans = self._add_scans()
             self._add_for_viewers(entries)
-            self._add_blob(TICKS, pack(self._ticks.index - len(entries), entries.view(np.uint8)))
+            counts = self._ticks.index - len(entries), self._scans.index if self._scans else 0
+            self._add_blob(TICKS, pack(*counts, entries.view(np.uint8)))
         cause = "the disk is too slow"
         try:
             self._writer.commit(sync=keyframe_due)
@@ -90,30 +89,29 @@ class Recorder:
     def _losses(self) -> str:
         return f"{self._path} lacks {self.dropped_ticks:,} ticks and {self.dropped_scans:,} scans"
 
-    def _add_blob(self, topic: str, data: bytes, sequence: int = 0) -> None:
-        self._writer.add(topic, self._epoch_ns + time.monotonic_ns(), encode_blob(data), sequence)
+    def _add_blob(self, topic: str, data: bytes) -> None:
+        self._writer.add(topic, self._epoch_ns + time.monotonic_ns(), encode_blob(data))
 
-    def _add_models(self) -> int:
+    def _add_models(self, first: int) -> int:
         senses = list(self._thread.senses)
-        for number in range(self._models_written, len(senses)):
+        for number in range(first, len(senses)):
             if (model := senses[number].timers.model) is not None:
-                self._add_blob(MODEL, pack_archive(*model.to_archive()), number)
+                settings, arrays = model.to_archive()
+                self._add_blob(MODEL, pack_archive({"number": number, "model": settings}, arrays))
         return len(senses)
 
     def _add_keyframe(self) -> None:
         copy = self._thread.copy_state()
-        self._add_models()
-        self._add_blob(KEYFRAME, pack(copy.ticks, copy.bytes), copy.model_number)
+        self._add_blob(KEYFRAME, pack(copy.ticks, copy.model_number, copy.bytes))
         self._keyframe_due_s = time.monotonic() + _KEYFRAME_EVERY_S
 
     def _add_scans(self) -> int:
         if not (self._scans and self._thread.feed):
             return 0
         stamps_ns, scans = self._scans.drain()
-        first = self._scans.index - len(scans)
         for index, time_ns in enumerate((stamps_ns + self._epoch_ns).tolist()):
             message = encode_scan(time_ns, self._thread.feed.angles_rad, scans[index])
-            self._writer.add(SCAN, time_ns, message, first + index)
+            self._writer.add(SCAN, time_ns, message)
         return len(scans)
 
     def _add_for_viewers(self, entries: np.ndarray) -> None:

@@ -16,9 +16,7 @@ from rtclock.kernels.tick import tick
 from rtclock.perception.model import TimeModel
 from rtclock.runtime.build import describe_build
 from rtclock.runtime.log.messages import decode_ranges
-from rtclock.runtime.log.reader import Keyframe, LoggedModel, LoggedScan, RunLog, Ticks
-
-_KEPT_SCANS = 4096
+from rtclock.runtime.log.reader import Keyframe, RunLog, Ticks
 
 
 @dataclass
@@ -66,11 +64,8 @@ class Replayer:
                     self._run_ticks(part)
                 elif isinstance(part, Keyframe):
                     self._keyframes[part.ticks] = part
-                elif isinstance(part, LoggedModel):
+                else:
                     self._models[part.number] = part.model
-                elif isinstance(part, LoggedScan):
-                    self._scans[part.number] = part.message
-                    self._scans.pop(part.number - _KEPT_SCANS, None)
             self._meet_keyframe()
         except _DiffersError as error:
             self._result.first_difference, self._result.difference = self._next_tick, str(error)
@@ -84,6 +79,8 @@ class Replayer:
             self._result.unchecked += batch.first - self._next_tick
             self._next_tick, self._in_step = batch.first, False
             self._keyframes = {k: v for k, v in self._keyframes.items() if k >= batch.first}
+        # The newest scan of an earlier batch may be taken by a tick of this one.
+        self._scans = dict(list(self._scans.items())[-1:]) | batch.scans
         entries, engine = batch.entries, self._engine
         inputs, law_address = entries["inputs"], self._law.address if self._law else 0
         has_inputs = (inputs["scan_index"] != NO_SCAN) | (inputs["event_count"] != 0)
@@ -122,7 +119,7 @@ class Replayer:
         engine.block["inputs"] = inputs
         if inputs["scan_index"] != NO_SCAN:
             try:
-                ranges_m = decode_ranges(self._scans[int(inputs["scan_index"]) % 2**32])
+                ranges_m = decode_ranges(self._scans[int(inputs["scan_index"])])
                 engine.block["scan_m"][: engine.block["beams"]] = ranges_m
             except (KeyError, ValueError, SerdeError):
                 return False

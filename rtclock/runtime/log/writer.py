@@ -45,8 +45,7 @@ def rewrite_log(path: FilePath, output: FilePath) -> int:
         channels = _start(mcap)
         for message in read_messages(path):
             if channel := channels.get(message.topic):
-                time_ns = message.log_time
-                mcap.add_message(channel, time_ns, message.data, time_ns, message.sequence)
+                mcap.add_message(channel, message.log_time, message.data, message.log_time)
                 count += 1
         mcap.finish()
     return count
@@ -60,8 +59,8 @@ class LogWriter:
         self._mcap = Writer(self._batch, use_chunking=False)
         self._channels = _start(self._mcap)
 
-    def add(self, topic: str, time_ns: int, data: bytes, sequence: int = 0) -> None:
-        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns, sequence % 2**32)
+    def add(self, topic: str, time_ns: int, data: bytes) -> None:
+        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
 
     def commit(self, sync: bool = False) -> None:
         """Write the batch, or raise OSError and leave the file as it was."""

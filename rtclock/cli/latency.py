@@ -1,0 +1,84 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rtclock.cli.output import JsonOption, print_json, progress, save_figure, say
+from rtclock.errors import InputError, check_number, require_extra
+
+
+def latency(
+    rate: Annotated[float, typer.Option(metavar="HZ")] = 1000.0,
+    duration: Annotated[float, typer.Option(metavar="S")] = 10.0,
+    load: Annotated[
+        list[str] | None, typer.Option(help="python, cpu or disk; may be repeated.")
+    ] = None,
+    cyclictest: Annotated[
+        bool, typer.Option("--cyclictest", help="Then run cyclictest in the same conditions.")
+    ] = False,
+    plot: Annotated[Path | None, typer.Option(help="Draw the distributions here.")] = None,
+    max_p99_us: Annotated[float | None, typer.Option(help="A budget for p99 lateness.")] = None,
+    max_lateness_us: Annotated[float | None, typer.Option(help="For the worst lateness.")] = None,
+    max_missed: Annotated[int | None, typer.Option(help="For missed slots.")] = None,
+    spin: Annotated[bool, typer.Option(help="Spin just before each deadline.")] = True,
+    priority: Annotated[int, typer.Option(help="SCHED_FIFO priority; 0 for none.")] = 50,
+    cpu: Annotated[int | None, typer.Option(help="Pin the timed thread to this CPU.")] = None,
+    soft: Annotated[bool, typer.Option("--soft", help="Pace the ticks from Python.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Run the real tick and say whether this machine holds the rate. Fails if over a budget."""
+    from rtclock.engine.settings import period_of
+    from rtclock.runtime.latency.cyclictest import find_cyclictest, run_cyclictest
+    from rtclock.runtime.latency.load import check_loads, under_load
+    from rtclock.runtime.latency.measure import describe_hardware, holds_rate, measure_loop
+
+    period_s = period_of(rate)
+    check_number("--duration", duration, 0, above=True)
+    loads = tuple(kind for given in load or () for kind in given.split(","))
+    check_loads(loads)
+    if cyclictest:
+        find_cyclictest()
+    if plot:
+        require_extra("matplotlib", "plot")
+        if not plot.parent.is_dir():
+            raise InputError(f"Cannot write {plot}: its folder does not exist.")
+
+    say(f"Measuring for {duration:g} s at {rate:g} Hz (a first run compiles before it starts)...")
+    timing = measure_loop(
+        period_s, duration, loads, spin=spin, priority=priority, cpu=cpu, soft=soft
+    )
+    curves = {"lateness": timing.lateness, "step time": timing.step}
+    hardware, holds = describe_hardware(), holds_rate(timing, period_s)
+    result = {"rate_hz": rate, "loads": loads, **timing.as_dict(), "hardware": hardware}
+    machine = "{cpu}, {cores} cores, {system}".format(**hardware)
+    tell = say if json else print
+    tell(f"machine   {machine}\nload      {', '.join(loads) or 'none'}\n{timing}")
+    if cyclictest:
+        with progress("Running cyclictest"), under_load(*loads):
+            curves["cyclictest lateness"] = peer = run_cyclictest(
+                period_s, duration, timing.realtime
+            )
+        result["cyclictest_us"] = peer.percentiles()._asdict()
+        tell(f"cyclictest {peer.percentiles()}")
+    advice = "" if holds else " `rtclock doctor` says what to change; or try a lower --rate."
+    tell(f"This machine {'holds' if holds else 'does not hold'} {rate:g} Hz.{advice}")
+    if plot:
+        from rtclock.runtime.latency.picture import draw_tails
+
+        save_figure(draw_tails(curves, period_s, f"{rate:g} Hz on {machine}"), plot)
+
+    budgets = {
+        "--max-p99-us": (max_p99_us, timing.lateness_us.p99),
+        "--max-lateness-us": (max_lateness_us, timing.lateness_us.max),
+        "--max-missed": (max_missed, timing.missed),
+    }
+    broken = [
+        f"{name} {budget:g}: measured {measured:g}"
+        for name, (budget, measured) in budgets.items()
+        if budget is not None and not measured <= budget
+    ]
+    if json:
+        print_json(result | {"holds_rate": holds, "broken_budgets": broken})
+    for line in broken:
+        say(f"over budget: {line}")
+    raise typer.Exit(1 if broken else 0)

@@ -1,0 +1,150 @@
+import logging
+import signal
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from rtclock.cli.logs import LawOption, load_law
+from rtclock.cli.output import JsonOption, print_json, say
+from rtclock.cli.sources import SOURCE_HELP, SourceOptions, open_source, with_source_options
+from rtclock.errors import RtclockError
+
+if TYPE_CHECKING:
+    from rtclock.cli.run_settings import RunSettings
+    from rtclock.runtime.loop import Loop
+
+_REFRESH_S = 0.1
+
+
+def _option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
+
+
+@with_source_options
+def run(
+    sensor: SourceOptions,
+    source: Annotated[str | None, _option(SOURCE_HELP, "S")] = None,
+    model: Annotated[str | None, _option("Without one, it calibrates as it runs.", "FILE")] = None,
+    link: Annotated[str | None, _option("The serial port of a rig.", "PORT")] = None,
+    task: Annotated[
+        str | None,
+        _option("discrimination, fixed-interval or both. Default: both; none with a link.", "NAME"),
+    ] = None,
+    schedule: Annotated[str | None, _option("Who runs a rig's trials: rig, or host.")] = None,
+    rate: Annotated[float | None, _option("Ticks a second. Default: 1000.", "HZ")] = None,
+    duration: Annotated[float | None, _option("Default: until it is stopped.", "S")] = None,
+    seed: Annotated[int | None, _option("For the learners, the tasks and sim.", "N")] = None,
+    state: Annotated[str | None, _option("Resume from, and keep saving to.", "FILE")] = None,
+    record: Annotated[str | None, _option("Write a log, as MCAP.", "FILE")] = None,
+    overwrite: Annotated[bool | None, _option("Replace an existing log.")] = None,
+    config: Annotated[Path | None, _option("A TOML file; options override it.", "FILE")] = None,
+    law: LawOption = None,
+    learners: Annotated[
+        str | None, _option("From agent, period and automaton. Default: agent,period.")
+    ] = None,
+    frozen: Annotated[bool | None, _option("Act on what was learned; learn nothing.")] = None,
+    priority: Annotated[int | None, _option("For SCHED_FIFO; 0 for none. Default: 50.")] = None,
+    cpu: Annotated[int | None, _option("Pin the timed thread to this CPU.")] = None,
+    spin: Annotated[bool | None, _option("Spin just before each deadline. Default: on.")] = None,
+    soft: Annotated[bool | None, _option("Pace the ticks from Python, as off Linux.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Run the timed loop: perceive intervals, learn, and act."""
+    from rtclock.cli.live_view import SayHandler
+    from rtclock.cli.run_settings import gather_settings
+
+    options = {
+        "source": source,
+        "model": model,
+        "link": link,
+        "task": task,
+        "schedule": schedule,
+        "rate_hz": rate,
+        "duration_s": duration,
+        "seed": seed,
+        "state": state,
+        "record": record,
+        "overwrite": overwrite,
+        "law": law,
+        "priority": priority,
+        "cpu": cpu,
+        "spin": spin,
+        "soft": soft,
+        "sensor": msgspec.to_builtins(sensor),
+        "engine": {"learners": learners and learners.split(","), "frozen": frozen},
+    }
+    settings = gather_settings(config, options)
+    log = logging.getLogger("rtclock")
+    log.setLevel(logging.INFO)
+    log.handlers = [SayHandler()]
+    loop = _run(settings)
+    _report(loop, json)
+    if loop.failure:
+        raise RtclockError(f"stopped because {loop.failure}")
+
+
+def _run(settings: "RunSettings") -> "Loop":
+    from rtclock.engine.engine import Engine
+    from rtclock.perception.model import load_model
+    from rtclock.runtime.loop import Loop
+    from rtclock.runtime.signals import exit_on_sigterm
+
+    model = load_model(settings.model) if settings.model else None
+    engine = Engine.from_settings(model, settings.engine_settings())
+    law = load_law(settings.law)
+    with exit_on_sigterm(), ExitStack() as stack:
+        source = link = None
+        if settings.source:
+            source = stack.enter_context(open_source(settings.source, settings.sensor))
+        if settings.link:
+            from firmware_bridge.rig.link import RigLink
+
+            link = stack.enter_context(RigLink(settings.link, baud=settings.link_baud))
+            if not settings.task:
+                say("only listening to the rig: name a --task to act")
+        loop = stack.enter_context(Loop(engine, source, link, law, **settings.loop_settings()))
+        _attend(loop)
+    return loop
+
+
+def _attend(loop: "Loop") -> None:
+    """Show the loop and feed systemd's watchdog, until the run is over or a signal ends it."""
+    from rtclock.cli.live_view import live_view
+    from rtclock.runtime.systemd import notify
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    notify("READY=1")
+    say(f"running at {1 / loop.settings.tick_s:g} Hz: {loop.timing().realtime}")
+    time_s = 0.0
+    with live_view(loop) as refresh:
+        while not (loop.wait(_REFRESH_S) or stop.is_set() or loop.failure):
+            if loop.source and loop.source.finished:
+                say(loop.source.health())
+                break
+            refresh()
+            if time_s < (time_s := loop.snapshot().time_s):
+                notify("WATCHDOG=1")
+    notify("STOPPING=1")
+
+
+def _report(loop: "Loop", json: bool) -> None:
+    now, timing = loop.snapshot(), loop.timing()
+    if json:
+        counts = ("episodes", "correct", "skipped", "acts", "rewarded_acts", "unclaimed_rewards")
+        result = timing.as_dict() | {name: getattr(now, name) for name in counts}
+        result |= {"has_model": loop.engine.model is not None, "failure": loop.failure}
+        if recorder := loop.recorder:
+            result["log"] = {
+                name: getattr(recorder, name) for name in ("dropped_ticks", "dropped_scans")
+            }
+        print_json(result)
+        return
+    print(timing)
+    print(f"trials    {now.correct} of {now.episodes} correct; {now.skipped} skipped in this run")
+    print(f"acts      {now.rewarded_acts} of {now.acts} rewarded")

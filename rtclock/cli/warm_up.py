@@ -1,0 +1,24 @@
+from rtclock.cli.output import JsonOption, print_json, progress
+from rtclock.errors import RtclockError
+
+
+def warm_up(json: JsonOption = False) -> None:
+    """Compile everything now, for this user, so that later starts are quick."""
+    with progress("Compiling"):
+        import firmware_bridge
+        from rtclock.primitives.jit import cache_folder
+        from rtclock.runtime.warm_up import compile_loop, compile_perception, compiling_aside
+
+        if (folder := cache_folder()) is None:
+            raise RtclockError(
+                "There is no cache folder that can be written: set NUMBA_CACHE_DIR to one."
+            )
+        with compiling_aside(compile_loop):
+            compile_perception()
+            firmware_bridge.warm_up()
+        for soft in (False, True):
+            compile_loop(soft)
+    if json:
+        print_json({"cache": str(folder)})
+    else:
+        print(f"compiled into {folder}")

@@ -1,0 +1,1 @@
+"""Measures whether a machine holds a rate, under load and beside cyclictest."""

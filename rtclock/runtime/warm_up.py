@@ -1,0 +1,52 @@
+"""Compiles kernels ahead of use. Each part fills the cache, so parts can run in other processes."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rtclock.engine.engine import Engine
+from rtclock.perception.calibration import calibrate
+from rtclock.perception.evaluation import beats_guess
+from rtclock.primitives.jit import cache_folder
+from rtclock.runtime.settings import LoopSettings
+from rtclock.runtime.timed_thread import TimedThread
+from rtclock.simulation.robot import SimulatedRobot
+
+
+def compile_loop(soft: bool = False) -> None:
+    engine = Engine()
+    engine.step()
+    TimedThread(engine, LoopSettings(soft=soft), None, None, None).compile()
+
+
+def compile_perception() -> None:
+    scans = SimulatedRobot().record(90.0)
+    for method in ({}, {"method": "paper"}):
+        beats_guess(calibrate(scans, **method), scans)
+
+
+def _run_parts(parts: Sequence[Callable[[], None]]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
+    for part in parts:
+        part()
+
+
+@contextmanager
+def compiling_aside(*parts: Callable[[], None]) -> Iterator[None]:
+    """Compile `parts` on another core while the block runs, and wait for them at its end.
+
+    Without a second core or a cache to share, they are left to compile when first used.
+    """
+    if (os.cpu_count() or 1) < 2 or cache_folder() is None:
+        yield
+        return
+    context = multiprocessing.get_context("spawn")
+    process = context.Process(target=_run_parts, args=(parts,), daemon=True)
+    process.start()
+    try:
+        yield
+        process.join()
+    finally:
+        process.terminate()

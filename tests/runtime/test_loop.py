@@ -1,0 +1,257 @@
+import logging
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import rtclock
+from rtclock import ControlLaw, Engine, Fault, InputError, Loop, Outcome, RtclockError
+from rtclock.kernels.events import Channel, Command, Event
+from rtclock.runtime import timed_thread
+from rtclock.runtime.services import Warnings
+from rtclock.runtime.sources import SimulatorSource
+from tests.runtime.fakes import FakeLink, wait_until
+
+# A loaded test machine misses deadlines and delays scans, which is not what is tested here.
+PATIENT = {"miss_budget": 1.0, "hole_s": 5.0, "answer_wait_s": 30.0}
+
+
+def next_output(loop, wanted):
+    return wait_until(lambda: next(filter(wanted, loop.news()), None))
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_a_trial_goes_through_the_loop(sim_model, soft):
+    engine = Engine(sim_model, **PATIENT)
+    with SimulatorSource() as source, Loop(engine, source, soft=soft) as loop:
+        loop.push_tone()
+        time.sleep(1.0)
+        loop.push_tone()
+        answer = next_output(loop, lambda output: output.action is not None)
+        loop.push_reward(1.0)
+        next_output(loop, lambda output: output.outcome == Outcome.LEARNED)
+        now = loop.snapshot()
+    assert (now.estimate, now.action, now.correct) == (answer.estimate, answer.action, 1)
+    assert 0.5 < now.estimate.seconds / now.interval_s < 2
+    assert loop.timing().realtime.hard_timed != soft
+    assert engine.snapshot().episodes == 1
+
+
+def test_every_slot_is_ticked_or_counted_as_missed():
+    with Loop(Engine(), duration_s=0.2) as loop:
+        assert loop.wait(30)
+    timing = loop.timing()
+    assert timing.ticks + timing.missed == timing.lateness.counts.sum() == 200
+    assert timing.step.counts.sum() == timing.ticks
+
+
+def test_scans_can_be_pushed_and_the_model_replaced(sim_model):
+    with Loop(Engine(sim_model)) as loop:
+        loop.set_model(sim_model)
+        loop.push_scan(rtclock.SimulatedRobot().scan())
+        assert wait_until(lambda: loop.snapshot().scans) == 1
+
+
+def test_an_engine_in_a_loop_is_not_for_anyone_else():
+    engine = Engine()
+    with Loop(engine):
+        for call in (engine.step, engine.push_tone, Loop(engine).__enter__):
+            with pytest.raises(RtclockError, match="A Loop is running"):
+                call()
+    engine.step()
+
+
+def test_a_model_of_another_sensor_is_refused(sim_model):
+    source = SimulatorSource(rtclock.SimulatedRobot(beams=100))
+    with pytest.raises(InputError, match="100"), Loop(Engine(sim_model), source):
+        pass
+
+
+def test_without_a_model_it_calibrates_as_it_runs():
+    with SimulatorSource() as source, Loop(Engine(), source) as loop:
+        assert loop.timing().ticks > 0
+        wait_until(lambda: loop.engine.model)
+
+
+def test_a_robot_on_the_workbench_adopts_no_model(caplog):
+    still = SimulatorSource(rtclock.SimulatedRobot(robot_speed_m_s=0, people=0))
+    with still, Loop(Engine(), still) as loop:
+        wait_until(lambda: "no model yet" in caplog.text)
+        assert loop.engine.model is None
+
+
+def test_a_live_sensor_is_listened_to_first(sim_model):
+    class Live:
+        feed, finished = rtclock.models.scans.ScanFeed(sim_model.angles_rad), False
+
+        def calibration_scans(self):
+            return None
+
+        def health(self):
+            return "ok"
+
+    robot = rtclock.SimulatedRobot()
+    with Loop(Engine(), Live()) as loop:
+        while loop.engine.model is None:
+            assert robot.time_s < 1200
+            for _ in range(200):
+                scan = robot.scan()
+                Live.feed.write(round(robot.time_s * 1e9), scan)
+            time.sleep(0.6)
+    assert robot.time_s >= 45
+
+
+def test_nothing_is_driven_until_a_task_is_named():
+    link = FakeLink()
+    with Loop(Engine(fixed_interval=rtclock.FixedIntervalTask()), link=link) as loop:
+        wait_until(lambda: loop.snapshot().acts > 1)
+    assert set(link.received()["kind"]) == {Command.SAFE}
+
+
+def test_with_a_link_only_a_reported_outcome_teaches():
+    link, engine = FakeLink(), Engine(min_gap_s=0.02, reward_wait_s=0.02, **PATIENT)
+    with Loop(engine, link=link, task="fixed-interval") as loop:
+        wait_until(lambda: loop.snapshot().acts > 3)
+        assert not any(each.act_now is False for each in loop.news())  # No outcome was made up.
+        sent = link.received()
+        number = sent["number"][sent["kind"] == Command.ACTION][-1]
+        for _ in range(2):
+            link.send(Event.REWARD, Channel.FIXED_INTERVAL, number, 1.0)
+        wait_until(lambda: loop.snapshot().unclaimed_rewards)
+        assert loop.snapshot().rewarded_acts == 1
+    assert Command.ALIVE in sent["kind"]
+    assert link.received()["kind"][-1] == Command.SAFE
+
+
+def test_a_lost_event_ends_the_trial_without_a_lesson(sim_model):
+    link, engine = FakeLink(), Engine(sim_model, **PATIENT)
+    before = engine.agent.block["weights"].copy()
+    with SimulatorSource() as source, Loop(engine, source, link, task="discrimination") as loop:
+        link.send(Event.TONE)
+        time.sleep(0.8)
+        link.send(Event.TONE)
+        next_output(loop, lambda output: output.action is not None)
+        link.send(Event.LOST)
+        next_output(loop, lambda output: output.outcome == Outcome.INTERRUPTED)
+    assert (engine.agent.block["weights"] == before).all()
+
+
+def test_the_host_can_drive_a_rigs_tones_and_rewards(sim_model):
+    task = rtclock.DiscriminationTask(intervals_s=(0.5, 0.7), boundary_s=0.6, pause_s=0.01)
+    link, engine = FakeLink(), Engine(sim_model, discrimination=task, **PATIENT)
+    with SimulatorSource() as source, Loop(engine, source, link, task="discrimination") as loop:
+        wait_until(lambda: loop.snapshot().correct)
+    kinds = [kind for kind in link.received()["kind"] if kind <= Command.REWARD]
+    end = kinds.index(Command.REWARD)
+    assert kinds[end - 3 : end] == [Command.TONE, Command.TONE, Command.ACTION]
+
+
+def counting_law(scan_m, now, state, commands):
+    state[0] += 1
+    commands[1] = 5.0
+    if state[0] == 50:
+        commands[0] = state[int(state[1])] / state[2]
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [([0, 9, 1], "IndexError"), ([0, 0, 0], "ZeroDivisionError"), ([0, 0, np.nan], "not a finite")],
+)
+def test_a_law_that_fails_makes_outputs_safe_and_is_explained(state, cause):
+    link = FakeLink()
+    with Loop(Engine(**PATIENT), link=link, law=ControlLaw(counting_law, state)) as loop:
+        assert cause in wait_until(lambda: loop.failure)
+        assert loop.law_state()[0] == 50
+        assert loop.snapshot().faults == (Fault.LAW,)
+        assert not any(loop.snapshot().commands)
+    sent = [each for each in link.received().tolist() if each[0] != Command.ALIVE]
+    assert sent[0] == (Command.OUTPUT, 1, 0, 1.0)
+    assert set(sent[sent.index((Command.SAFE, 0, 0, 0.0)) :]) == {(Command.SAFE, 0, 0, 0.0)}
+
+
+def test_a_law_runs_only_while_scans_are_fresh(sim_model, caplog):
+    def nearest(scan_m, now, state, commands):
+        commands[0] = scan_m.min() / 4
+
+    source = SimulatorSource()
+    with Loop(Engine(sim_model, miss_budget=1.0), source, law=nearest) as loop:
+        assert loop.snapshot().faults == (Fault.STALE_SCANS,)
+        source.feed.write(0, np.full(360, 2.0))
+        wait_until(lambda: loop.snapshot().commands[0] == 0.5)
+        wait_until(lambda: "scans are stale" in caplog.text)
+        assert loop.snapshot().commands[0] == 0
+
+
+def misspelt(scan_m, now, state, commands):
+    commands[0] = now.secnds
+
+
+def allocating(scan_m, now, state, commands):
+    commands[0] = np.zeros(3)[0]
+
+
+@pytest.mark.parametrize(
+    ("law", "cause"), [(misspelt, "secnds"), (allocating, "create arrays"), (lambda x: 0, "scan_m")]
+)
+def test_a_law_that_does_not_compile_is_reported_before_the_start(law, cause):
+    with pytest.raises(InputError, match=cause):
+        Loop(Engine(), law=law)
+
+
+def test_if_the_timed_thread_dies_outputs_go_safe_and_the_cause_is_raised(monkeypatch):
+    def die(*_):
+        raise MemoryError("simulated")
+
+    monkeypatch.setattr(timed_thread, "run_soft_loop", die)
+    link = FakeLink()
+    with pytest.raises(RtclockError, match="simulated"), Loop(Engine(), link=link, soft=True):
+        pass
+    assert link.received()["kind"].tolist() == [Command.SAFE]
+
+
+def test_warnings_do_not_flood(caplog):
+    now_s = [0.0]
+    warn = Warnings(lambda: now_s[0])
+    with caplog.at_level(logging.WARNING):
+        for now_s[0] in np.arange(0, 31, 0.1):
+            warn("disk", "full")
+    assert caplog.messages == ["full", "full (299 more like it since the last)"]
+
+
+COUNT_ALLOCATIONS = """
+import sys, numba, numpy as np, rtclock
+from numba.core.runtime import rtsys
+from rtclock.runtime.sources import SimulatorSource
+
+@numba.cfunc("int64(int64)")
+def allocate(address):
+    return np.ones(address % 7 + 1).cumsum().size
+
+def allocations(law):
+    task = rtclock.DiscriminationTask(intervals_s=(0.4, 0.5), boundary_s=0.45, pause_s=0.01)
+    tasks = {"discrimination": task, "fixed_interval": rtclock.FixedIntervalTask(0.5)}
+    engine = rtclock.Engine(rtclock.load_model(sys.argv[1]), miss_budget=1.0, **tasks)
+    with SimulatorSource() as source, rtclock.Loop(engine, source, law=law) as loop:
+        before = rtsys.get_allocation_stats().alloc
+        while not (loop.snapshot().episodes and loop.snapshot().rewarded_acts):
+            loop.wait(0.05)
+        return rtsys.get_allocation_stats().alloc - before
+
+law = rtclock.ControlLaw(lambda scan_m, now, state, commands: None)
+clean = allocations(law)
+law.address = allocate.address  # The same loop, with an allocation smuggled into its tick.
+print(clean, allocations(law))
+"""
+
+
+def test_the_loop_allocates_nothing_and_this_check_can_fail(sim_model_file):
+    command = [sys.executable, "-c", COUNT_ALLOCATIONS, sim_model_file]
+    printed = subprocess.check_output(
+        command, env=os.environ | {"NUMBA_NRT_STATS": "1"}, timeout=300
+    )
+    clean, smuggled = map(int, printed.split())
+    assert clean == 0
+    assert smuggled > 100
