@@ -12,6 +12,13 @@ from rtclock.errors import DeviceError, check_integer
 
 MAX_BAUD = 12_000_000
 
+# What changing a port's settings can raise: pyserial lets all of these through.
+SETTING_ERRORS: tuple[type[Exception], ...] = (OSError, ValueError, NotImplementedError)
+if sys.platform != "win32":
+    import termios
+
+    SETTING_ERRORS += (termios.error,)
+
 
 class PortMissingError(DeviceError):
     """Nothing is at the path, as while a cable is out."""
@@ -22,19 +29,28 @@ class PortBusyError(DeviceError):
 
 
 def open_port(path: str | os.PathLike[str], baud: int, *, dtr: bool = True) -> serial.Serial:
-    """Open a port for this program alone. Reads and writes on it never block."""
+    """Open a port for this program alone. Its descriptor does not block, nor do reads."""
     port = serial.Serial(timeout=0, write_timeout=0, exclusive=True)
     port.port = os.fspath(path)
     port.baudrate = check_integer("baud", baud, 50, MAX_BAUD)
     port.dtr = dtr
     try:
         port.open()
-    except (OSError, ValueError) as error:
+    except SETTING_ERRORS as error:
         raise _explain(Path(path), error) from error
     # FTDI adapters otherwise hold bytes for 16 ms. Most other ports have no such setting.
-    with suppress(AttributeError, NotImplementedError, OSError, ValueError):
+    with suppress(AttributeError, *SETTING_ERRORS):
         port.set_low_latency_mode(True)
     return port
+
+
+def keep_dtr_after_close(port: serial.Serial) -> None:
+    """Closing a port otherwise drops DTR, which starts some sensors' motors again."""
+    if sys.platform != "win32":
+        with suppress(*SETTING_ERRORS):
+            settings = termios.tcgetattr(port)
+            settings[2] &= ~termios.HUPCL
+            termios.tcsetattr(port, termios.TCSANOW, settings)
 
 
 def describe_path(path: str | os.PathLike[str]) -> str:

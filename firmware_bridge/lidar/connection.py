@@ -1,4 +1,4 @@
-"""Keeps one sensor streaming into a station: opens, starts, reads, and does it again after a fault."""
+"""Keeps one sensor streaming into a station: opens, starts and reads, again after each fault."""
 
 import os
 import threading
@@ -11,13 +11,14 @@ import serial
 from firmware_bridge.lidar.dialogue import Driver, Line, NoAnswerError, Timeouts, log
 from firmware_bridge.lidar.identify import describe_bytes
 from firmware_bridge.lidar.models import MODELS
-from firmware_bridge.lidar.station import WAKE_MS, Station
+from firmware_bridge.lidar.station import BACKLOG_BYTES, Station
 from firmware_bridge.lidar.stream import CHUNK_BYTES
-from firmware_bridge.ports import PortBusyError, PortMissingError, describe_path, open_port
+from firmware_bridge.ports import PortBusyError, describe_path, open_port
 from rtclock.errors import DeviceError
 
 _LONGEST_NAP_MS = 25
 _NAP_BITS = 10 * CHUNK_BYTES // 4  # A quarter of what the kernel holds before it throttles a port.
+_PYTHON_NAP_S = 0.005
 _LAST_WORDS_S = 0.02  # For the stop command to leave the adapter before the port closes.
 
 
@@ -48,16 +49,12 @@ class Connection:
         while True:
             try:
                 return self._start()
-            except PortBusyError:
-                if time.monotonic() > deadline_s:
+            except DeviceError as error:
+                if wait_for_port:
+                    return self._report(str(error))
+                if not isinstance(error, PortBusyError) or time.monotonic() > deadline_s:
                     raise
                 time.sleep(self.timeouts.retry_s)
-            except PortMissingError:
-                if not wait_for_port:
-                    raise
-                return None
-            except DeviceError:
-                raise
             except OSError:  # It was there a moment ago, and may come back.
                 return self._lose_port()
 
@@ -144,13 +141,12 @@ class Connection:
 
     def _read_in_python(self, port: serial.Serial, ring: Callable[[], None]) -> None:
         block = self.station.block
-        port.timeout = WAKE_MS / 1000
-        while not self._stopping.is_set() and time.monotonic_ns() < block["deadline_ns"]:
-            data = port.read(1)
-            data += port.read(port.in_waiting)
+        while time.monotonic_ns() < block["deadline_ns"]:
+            data = port.read(CHUNK_BYTES)
             if self.station.receive(data, time.monotonic_ns()):
                 ring()
-        port.timeout = 0
+            if self._stopping.wait(0 if len(data) >= BACKLOG_BYTES else _PYTHON_NAP_S):
+                return
 
     def _lose_port(self) -> None:
         self._report(

@@ -43,7 +43,7 @@ class Lidar:
     yaw_rad: where the sensor's front points, counter-clockwise from the robot's.
     mode: an RPLIDAR's mode or stream, by name. The default is the one that it recommends.
     invert_dtr: for adapters whose motor switch works the other way round.
-    wait_for_port: wait for a missing port or a silent sensor, instead of raising.
+    wait_for_port: keep trying a port that is missing or unusable, instead of raising.
     compiled_reader: read the port without the GIL. That needs 64-bit Linux.
     """
 
@@ -168,7 +168,7 @@ class Lidar:
         return "no returns" if block["blind_turns"] >= _BLIND_TURNS else "scanning"
 
     def health(self) -> str:
-        """ "ok", or the state and what is known of its cause."""
+        """The state and what is known of its cause, or just "ok"."""
         state = self.state
         if state == "scanning":
             return "ok"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import serial
 
+from firmware_bridge.ports import SETTING_ERRORS, keep_dtr_after_close
 from rtclock.errors import DeviceError, check_number
 
 log = logging.getLogger("firmware_bridge")
@@ -48,9 +49,22 @@ class Line:
         self.unread = bytearray()
         self.heard = bytearray()  # The first bytes, for explaining a failure.
         self._cancelled = cancelled
+        with suppress(*SETTING_ERRORS):
+            port.write_timeout = timeouts.reply_s  # With 0, pyserial spins on a full buffer.
 
     def send(self, request: bytes) -> None:
         self.port.write(request)
+
+    def set_baud(self, baud: int) -> bool:
+        """False if the adapter cannot do this rate."""
+        usable = self.port.baudrate
+        try:
+            self.port.baudrate = baud
+        except SETTING_ERRORS:
+            with suppress(*SETTING_ERRORS):
+                self.port.baudrate = usable
+            return False
+        return True
 
     def set_dtr(self, asserted: bool) -> None:
         with suppress(OSError):  # Pseudo-terminals and bare UARTs have no such line.
@@ -127,19 +141,12 @@ class Driver:
     def find_baud(self, line: Line) -> None:
         """Leave the port at the rate where the sensor answers, which is tried first next time."""
         for baud in [*self.bauds] * _SEARCH_ROUNDS:
-            line.port.baudrate = baud
-            if self.answers(line):
+            if line.set_baud(baud) and self.answers(line):
                 self.bauds = sorted(self.bauds, key=lambda other: other != baud)
                 return
+        line.drain()  # Raises if it is the port that has failed.
         raise NoAnswerError(f"no answer at {', '.join(map(str, self.bauds))} baud")
 
     def halt_motor(self, line: Line) -> None:
-        """Switch DTR, and ask that closing the port leave it so."""
         line.set_dtr(not self.dtr)
-        with suppress(ImportError):
-            import termios
-
-            with suppress(termios.error):
-                settings = termios.tcgetattr(line.port)
-                settings[2] &= ~termios.HUPCL
-                termios.tcsetattr(line.port, termios.TCSANOW, settings)
+        keep_dtr_after_close(line.port)

@@ -62,7 +62,7 @@ def probe(port: str | os.PathLike[str], timeouts: Timeouts | None = None) -> str
     with open_port(port, bauds[0]) as opened:
         line = Line(opened, timeouts or Timeouts(), threading.Event())
         for baud in bauds:
-            opened.baudrate = baud
+            line.set_baud(baud)
             line.unread.clear()
             for _ in line.listen(line.timeouts.reply_s):
                 if len(line.unread) >= SAMPLE_BYTES:
@@ -74,7 +74,6 @@ def probe(port: str | os.PathLike[str], timeouts: Timeouts | None = None) -> str
             model = MODELS[name]
             driver = model.driver(model.formats[0], model.bauds)
             for baud in model.bauds:
-                opened.baudrate = baud
-                if driver.answers(line):
+                if line.set_baud(baud) and driver.answers(line):
                     return name
     return None

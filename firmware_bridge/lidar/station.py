@@ -39,14 +39,14 @@ from rtclock.primitives.ring import Ring, ring_write
 
 DEFAULT_BEAMS = 360
 POINTS_KEPT = 65_536  # Two seconds of the fastest sensor.
-SILENCE_NS = 250_000_000  # A turn is not continued across a longer pause.
-WAKE_MS = 50  # How soon a reader notices that it is asked to stop.
+_SILENCE_NS = 250_000_000  # A turn is not continued across a longer pause.
+_WAKE_MS = 50  # How soon a reader notices that it is asked to stop.
 
 _UNMEASURED = 9.0  # Worse than any point's score.
 _LEAST_COVER = 0.5  # The share of its beams that a turn must have measured.
 _FILL_STEPS = 1.5  # Holes of up to this many sample steps are the sampling's, not lost data.
 _LEAST_STAMP_GAP_NS = 1000
-_BACKLOG_BYTES = CHUNK_BYTES // 2
+BACKLOG_BYTES = CHUNK_BYTES // 2
 _NAP_SHARE = 0.9  # Of a turn: speed wanders, and the end of a turn should not be slept through.
 
 STATION = layout(
@@ -136,7 +136,7 @@ def _finish_turn(t: Record, feed: Bytes, time_s: float, mark: int, now_ns: int) 
 
 @kernel
 def _assemble(station: Bytes, feed: Bytes, points: Bytes, now_ns: int) -> bool:
-    """Take in the points last decoded, the newest of which is from `now_ns`. True if a scan came."""
+    """Take in the points last decoded, the newest from `now_ns`. True if a scan came of them."""
     t = header(station, STATION)
     s = header(view(t.stream), STREAM)
     published = False
@@ -160,7 +160,7 @@ def _note_arrival(station: Bytes, chunk: Bytes, silence_ns: int) -> None:
     t = header(station, STATION)
     copy_bytes(view(t.sample)[t.sampled :], chunk)
     t.sampled = min(t.sampled + chunk.size, SAMPLE_BYTES)
-    if silence_ns > SILENCE_NS:
+    if silence_ns > _SILENCE_NS:
         interrupt(header(view(t.stream), STREAM), silence_ns / 1e9)
 
 
@@ -170,7 +170,7 @@ def _pump(station: Bytes, feed: Bytes, points: Bytes, fd: int, bell_fd: int, nap
     t = header(station, STATION)
     s = header(view(t.stream), STREAM)
     while not load_acquire(t, "stopping"):
-        events = poll_events(fd, POLLIN, WAKE_MS)
+        events = poll_events(fd, POLLIN, _WAKE_MS)
         chunk = view(s.data)[s.end : s.end + CHUNK_BYTES]
         count = read_bytes(fd, chunk) if events else 0
         now_ns = monotonic_ns()
@@ -185,8 +185,8 @@ def _pump(station: Bytes, feed: Bytes, points: Bytes, fd: int, bell_fd: int, nap
             return
         if now_ns > t.deadline_ns:
             return
-        if events and count < _BACKLOG_BYTES:
-            # Waking costs more than decoding, so bytes are left to gather until a turn nears its end.
+        if events and count < BACKLOG_BYTES:
+            # Waking costs more than decoding, so let bytes gather until the turn nears its end.
             left_s = _NAP_SHARE * s.turn_s - (s.time_s - s.turn_began_s)
             wanted_ms = min(left_s * 1000.0, nap_ms) if t.whole and left_s > 0.0 else 0.0
             poll_events(fd, 0, max(int(wanted_ms), 1))
@@ -239,7 +239,7 @@ class Station:
         """Expect a new stream, which may start anywhere in a packet."""
         self.decoder.begin(name, samples_per_s)
         silence_ns = now_ns - self.block["read_ns"] if self.decoder.block["points"] else 0
-        self._note(b"", max(silence_ns, SILENCE_NS + 1))
+        self._note(b"", max(silence_ns, _SILENCE_NS + 1))
         self.block["read_ns"] = now_ns
         self.block["sampled"] = self.block["blind_turns"] = self.block["unplugged"] = 0
 

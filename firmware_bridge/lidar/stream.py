@@ -169,7 +169,7 @@ def interrupt(s: Record, silence_s: float) -> None:
 
 @helper
 def decode_chunk(s: Record, arrived: int) -> bool:
-    """Decode `arrived` new bytes at `data[end:]` into `rows[:count]`. False if the parser raised."""
+    """Decode the new bytes at `data[end:]` into `rows[:count]`. False if the parser raised."""
     s.end += arrived
     s.bytes += arrived
     s.count = 0

@@ -31,7 +31,7 @@ class HokuyoDriver(Driver):
         may_speed_up = len(self.bauds) > 1 and line.port.baudrate < _FAST_BAUD
         if may_speed_up and _ask(line, b"SS%06d" % _FAST_BAUD)[:1] == [_READY]:
             time.sleep(_BAUD_CHANGE_S)
-            line.port.baudrate = _FAST_BAUD
+            line.set_baud(_FAST_BAUD)
         if not all(map(_is_intact, _ask(line, b"VV")[1:])):
             log.warning("The Hokuyo's VV reply fails its checksum, as on some good URG-04LX units.")
         parameters = _ask(line, b"PP")

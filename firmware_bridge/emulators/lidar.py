@@ -1,0 +1,180 @@
+"""Any supported LIDAR, playing a room over a pseudo-terminal at the real pace."""
+
+import os
+import select
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from firmware_bridge.emulators.hokuyo import Hokuyo
+from firmware_bridge.emulators.rplidar import A_MODES, Mode, Rplidar, dense_modes
+from firmware_bridge.emulators.sensor import Faults, Floats, Room, Sensor
+from firmware_bridge.emulators.spinning import Ld06, Lds01, YdlidarX2, YdlidarX4
+from firmware_bridge.emulators.terminal import PseudoTerminal
+from firmware_bridge.lidar.models import look_up
+from rtclock.errors import InputError, check_integer
+
+_A2 = partial(Rplidar, model_byte=0x28, turn_hz=10.0, has_motor_board=True)
+_DENSE = partial(Rplidar, turn_hz=10.0, best_mode=1)
+_A3_MODES = (Mode("Standard", "standard", 252), *A_MODES[1:2], Mode("Boost", "ultra", 63))
+_UTM_30LX = {"nearest_mm": 23, "steps": 1440, "first_step": 0, "last_step": 1080, "front_step": 540}
+
+SENSORS: dict[str, Any] = {
+    "rplidar": Rplidar,
+    "rplidar-a1": Rplidar,
+    "rplidar-a2": _A2,
+    "rplidar-a3": partial(_A2, model_byte=0x31, baud=256_000, modes=_A3_MODES, max_range_m=25.0),
+    "rplidar-c1": partial(_DENSE, model_byte=0x41, baud=460_800, modes=dense_modes(200)),
+    "rplidar-s1": partial(_DENSE, model_byte=0x61, baud=256_000, modes=dense_modes(108)),
+    "rplidar-s2": partial(_DENSE, model_byte=0x71, baud=1_000_000, modes=dense_modes(31.25)),
+    "ld06": Ld06,
+    "ld19": Ld06,
+    "stl27l": partial(Ld06, baud=921_600, samples_per_s=21_600.0, max_range_m=25.0),
+    "ydlidar-x2": YdlidarX2,
+    "ydlidar-x4": YdlidarX4,
+    "lds01": Lds01,
+    "hokuyo": Hokuyo,
+    "hokuyo-utm30lx": partial(
+        Hokuyo,
+        product="UTM-30LX",
+        turn_hz=40.0,
+        max_range_m=60.0,
+        no_return_code=1,
+        has_intensities=True,
+        **_UTM_30LX,
+    ),
+}
+
+_TICK_S = 0.002
+_IDLE_TICK_S = 0.02
+_NOISE_M = 0.01
+_REQUEST_BYTES_KEPT = 65_536
+
+
+def simulated_room(seed: int, turn_hz: float, max_range_m: float) -> Room:
+    """What a simulated robot sees as it drives about, with a sensor's noise."""
+    from rtclock.simulation.robot import SimulatedRobot
+
+    robot = SimulatedRobot(seed, beams=1, scan_hz=turn_hz, max_range_m=max_range_m)
+    robot.cast([0.0])  # Compiles now, rather than in the middle of a stream.
+    rng = np.random.default_rng(seed)
+
+    def look(angles_rad: Floats) -> Floats:
+        robot.scan()
+        return robot.cast(angles_rad) + rng.normal(0.0, _NOISE_M, angles_rad.size)
+
+    return look
+
+
+def make_sensor(
+    model: str,
+    *,
+    seed: int = 0,
+    room: Room | None = None,
+    faults: Faults | None = None,
+    **settings: Any,
+) -> Sensor:
+    """An emulated sensor without a port. `settings` replace attributes of its class."""
+    build = look_up("LIDAR emulator", model, SENSORS)
+    for name in settings:
+        if not hasattr(getattr(build, "func", build), name):
+            raise InputError(f"The {model} emulator has no setting {name!r}.")
+    sensor: Sensor = build(room, faults, **settings)
+    sensor.room = room or simulated_room(seed, sensor.turn_hz, sensor.max_range_m)
+    return sensor
+
+
+class LidarEmulator:
+    """While open, a `model` is on the port `path`. The other arguments are `make_sensor`'s."""
+
+    def __init__(
+        self, model: str, path: str | os.PathLike[str], *, seed: int = 0, **settings: Any
+    ) -> None:
+        self.model, self.path = model, path
+        self._rng = np.random.default_rng(check_integer("seed", seed))
+        self.sensor = make_sensor(model, seed=seed, **settings)
+        self._requests: deque[int] = deque(maxlen=_REQUEST_BYTES_KEPT)
+        self._counts = dict.fromkeys(("bytes_sent", "bytes_unread", "bytes_received"), 0)
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        if self._thread:
+            raise InputError(f"The emulator on {self.path} is already running.")
+        self._terminal = PseudoTerminal(self.path)
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._serve, name="lidar emulator", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._thread:
+            self._stopping.set()
+            self._thread.join()
+            self._terminal.close()
+            self._thread = None
+
+    @property
+    def faults(self) -> Faults:
+        return self.sensor.faults
+
+    @property
+    def requests(self) -> bytes:
+        """The latest bytes that the host has sent."""
+        with self._lock:
+            return bytes(self._requests)
+
+    def unplug(self) -> None:
+        """Pull the USB cable: the port fails and its path disappears."""
+        with self._lock:
+            self._terminal.unplug()
+
+    def replug(self) -> None:
+        """The port comes back, and the sensor, which the cable also powers, starts afresh."""
+        with self._lock:
+            if not self._terminal.plugged:
+                self.sensor.power_on()
+                self._terminal.replug()
+
+    def summary(self) -> dict[str, Any]:
+        return {"model": self.model, **self._counts}
+
+    def _serve(self) -> None:
+        origin_s = time.monotonic() - self.sensor.time_s
+        while not self._stopping.is_set():
+            with self._lock:
+                self._exchange(time.monotonic() - origin_s)
+            if self.faults.burst_s or not self._terminal.plugged:
+                self._stopping.wait(self.faults.burst_s or _IDLE_TICK_S)
+                continue
+            with suppress(OSError, ValueError):  # Unplugged meanwhile.
+                tick_s = _TICK_S if self.sensor.streaming else _IDLE_TICK_S
+                select.select([self._terminal], [], [], tick_s)
+
+    def _exchange(self, time_s: float) -> None:
+        understood = not self.faults.strict_baud or self._terminal.baud == self.sensor.baud
+        data = self.sensor.advance(time_s)
+        if requests := self._terminal.read():
+            self._requests.extend(requests)
+            self._counts["bytes_received"] += len(requests)
+            if understood:
+                self.sensor.receive(requests)
+                data += self.sensor.advance(time_s)
+        if data:
+            data = self._damage(data) if understood else self._rng.bytes(len(data))
+            sent = self._terminal.write(data)
+            self._counts["bytes_sent"] += sent
+            self._counts["bytes_unread"] += len(data) - sent
+
+    def _damage(self, data: bytes) -> bytes:
+        if not (self.faults.flip_rate or self.faults.drop_rate):
+            return data
+        flips, drops = self._rng.random((2, len(data)))
+        bits = (flips < self.faults.flip_rate) << self._rng.integers(8, size=len(data))
+        damaged = np.frombuffer(data, np.uint8) ^ bits.astype(np.uint8)
+        return damaged[drops >= self.faults.drop_rate].tobytes()
