@@ -37,7 +37,7 @@ OU = layout(
     filters=array(np.float64, ndim=2),  # (FILTER_SCALARS, nodes)
     previous=array(np.float64),
     change=array(np.float64),  # d, padded with zeros to a multiple of LANES
-    smoothed=array(np.float64, ndim=2),  # w: (nodes, padded channels)
+    smoothed=array(np.float64, ndim=2),  # w: (nodes, padded channels), see dot_and_smooth
 )
 FILTER_SCALARS = 8
 _GAIN, _G, _H, _BETA, _WD, _WW, _WY, _QUADRATIC = range(FILTER_SCALARS)

@@ -15,7 +15,7 @@ _SETTLED = 1e-15  # A relative change in p this small is rounding.
 def ou_deviance(y: Floats, x: float, v: float, state: Floats) -> tuple[float, float, float]:
     """-2 log p(y) without its constant, and the derivatives of that by x and by v.
 
-    y is (samples, channels); `state` is scratch space of (3, at least channels).
+    y is (samples, channels); `state` is scratch space of (3, channels).
     """
     channels = y.shape[1]
     m, m_x, m_v = state[0], state[1], state[2]  # The predictions.

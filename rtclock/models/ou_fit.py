@@ -1,4 +1,9 @@
-"""Maximum-likelihood lambda and sigma."""
+"""Maximum-likelihood lambda and sigma.
+
+The search runs on the axes log x and log(1 + v / change), where x is lambda times the step, v is
+sigma squared, and `change` is half the mean squared change in a step. There the likelihood is
+nearly round, and a noise of zero is a bound rather than an endless plateau.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +17,11 @@ from rtclock.kernels.ou import Floats
 from rtclock.kernels.ou_fit import ou_deviance, ou_moments
 from rtclock.models.ou_likelihood import MAX_NOISE, real_array
 
-# Of lambda times the step. Past the upper end, successive samples are independent.
-_LEAST_DECAY, _MOST_DECAY = 1e-12, 20.0
+_LEAST_DECAY, _MOST_DECAY = 1e-12, 20.0  # Of x. Past the upper end, samples are independent.
 _PROCESS_SHARES = (0.9, 0.3, 0.02, 0.0005)  # Guesses at how much of the change is not noise.
-_STOP = {"ftol": 1e-13, "gtol": 1e-8}  # On the deviance per value.
+_SURVEY_CHANNELS = 16  # Enough to rank the starting points.
+_NEAR_TIE = 30.0  # A start whose deviance is this close to the best may lead to a higher peak.
+_STOP = {"ftol": 1e-12, "gtol": 1e-7}  # On the deviance per value.
 
 
 class OUFit(NamedTuple):
@@ -33,30 +39,43 @@ def fit_ou(samples: ArrayLike | Sequence[ArrayLike], step_s: float) -> OUFit:
 
     step_s = check_number("step_s", step_s, 0, above=True)
     stretches = _check_stretches(samples)
-    change = _semivariance(stretches)
-    size = sum(y.size for y in stretches)
-    state = np.empty((3, max(y.shape[1] for y in stretches)))
-
-    # On these axes the likelihood is nearly round, and no noise is a bound rather than a plateau.
-    def parameters(point: Floats) -> tuple[float, float]:
-        return math.exp(point[0]), change * math.expm1(point[1])
-
-    def objective(point: Floats) -> tuple[float, Floats]:
-        x, v = parameters(point)
-        total, by_x, by_v = np.sum([ou_deviance(y, x, v, state) for y in stretches], axis=0) / size
-        return total, np.array([by_x * x, by_v * (v + change)])
-
-    start = min(starting_points(change), key=lambda point: objective(point)[0])
+    power, change = _moments(stretches)
+    data = (stretches, change)
     bounds = [np.log([_LEAST_DECAY, _MOST_DECAY]), (0, math.log1p(MAX_NOISE**2 / change))]
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_STOP)
-    x, v = parameters(found.x)
+    peaks = [
+        minimize(_objective, start, data, "L-BFGS-B", jac=True, bounds=bounds, options=_STOP)
+        for start in _promising(starting_points(power, change), stretches, change)
+    ]
+    x, v = parameters(min(peaks, key=lambda peak: peak.fun).x, change)
     return OUFit(x / step_s, min(math.sqrt(v), MAX_NOISE))
 
 
-def starting_points(change: float) -> list[Floats]:
-    """Ways to split the semivariance at one step, 1 - a + v, between process and noise."""
+def parameters(point: Floats, change: float) -> tuple[float, float]:
+    """x and v at a point of the search."""
+    return math.exp(point[0]), change * math.expm1(point[1])
+
+
+def starting_points(power: float, change: float) -> list[Floats]:
+    """Ways to split the change, 1 - a + v, between process and noise; then noise alone."""
     parts = [max(share * min(change, 1.0), _LEAST_DECAY) for share in _PROCESS_SHARES]
-    return [np.log([-math.log1p(-u), max(1.0, 2 - u / change)]) for u in parts]
+    pairs = [(-math.log1p(-u), max(change - u, 0.0)) for u in parts] + [(parts[-1], power)]
+    return [np.array([math.log(x), math.log1p(v / change)]) for x, v in pairs]
+
+
+def _promising(starts: list[Floats], stretches: list[Floats], change: float) -> list[Floats]:
+    survey = [np.ascontiguousarray(y[:, :: -(-y.shape[1] // _SURVEY_CHANNELS)]) for y in stretches]
+    per_value = [_objective(start, survey, change)[0] for start in starts]
+    limit = min(per_value) + _NEAR_TIE / sum(y.size for y in survey)
+    return [start for start, value in zip(starts, per_value, strict=True) if value <= limit]
+
+
+def _objective(point: Floats, stretches: list[Floats], change: float) -> tuple[float, Floats]:
+    """The deviance per value, and its gradient."""
+    x, v = parameters(point, change)
+    sums = [ou_deviance(y, x, v, np.empty((3, y.shape[1]))) for y in stretches]
+    size = sum(y.size for y in stretches)
+    total, by_x, by_v = (math.fsum(column) / size for column in zip(*sums, strict=True))
+    return total, np.array([by_x * x, by_v * (v + change)])
 
 
 def _check_stretches(samples: ArrayLike | Sequence[ArrayLike]) -> list[Floats]:
@@ -71,20 +90,22 @@ def _check_stretches(samples: ArrayLike | Sequence[ArrayLike]) -> list[Floats]:
                 f"samples must have the shape (samples, channels), not {y.shape}; "
                 "for one channel, pass samples[:, None]."
             )
-    return [np.require(y, requirements="AW") for y in parts]  # One signature, so one compilation.
+    # Aligned and writable, or Numba would compile the kernels a second time.
+    return [np.require(y, requirements=["A", "W"]) for y in parts if y.size]
 
 
-def _semivariance(stretches: list[Floats]) -> float:
-    """Half the mean squared change in one step."""
+def _moments(stretches: list[Floats]) -> tuple[float, float]:
+    """The mean square, and half the mean squared change in one step."""
     changes = sum(y[1:].size for y in stretches)
     if not changes:
         raise InputError("The fit needs a stretch of at least 2 samples of at least 1 channel.")
-    squares, squared_changes = np.sum([ou_moments(y) for y in stretches], axis=0)
-    if not squares <= MAX_NOISE**2 * sum(y.size for y in stretches):
+    squares, squared_changes = map(sum, zip(*map(ou_moments, stretches), strict=True))
+    power, change = squares / sum(y.size for y in stretches), squared_changes / changes / 2
+    if not power <= MAX_NOISE**2:
         raise InputError(
             f"samples must be finite, with a root mean square under {MAX_NOISE:g}: "
             "fill in missing values and standardise the channels."
         )
-    if squared_changes / changes < _LEAST_DECAY**2:
+    if change < _LEAST_DECAY**2:
         raise InputError("The samples never change, so they have no rate: record some motion.")
-    return float(squared_changes / changes / 2)
+    return power, change

@@ -1,10 +1,8 @@
 """The likelihood of an interval's length, from samples of Ornstein-Uhlenbeck channels."""
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 from numba import types
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError, check_integer, check_number
@@ -41,10 +39,14 @@ def real_array(name: str, values: ArrayLike) -> Floats:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
 
 
-@cache
-def _unchecked_update() -> Callable[[Bytes, Floats], int]:
-    """`ou_update` without Numba's dispatch, which would only repeat the checks in `update`."""
-    return ou_update.compile((types.uint8[::1], types.float64[::1]))  # type: ignore[attr-defined]
+def _bind_update(block: Bytes, y: Floats) -> int:
+    """On first use, link to `ou_update` past Numba's dispatch, which would repeat our checks."""
+    global _update
+    _update = ou_update.compile((types.uint8[::1], types.float64[::1]))  # type: ignore[attr-defined]
+    return _update(block, y)
+
+
+_update = _bind_update
 
 
 class OULikelihood:
@@ -94,11 +96,11 @@ class OULikelihood:
 
     def update(self, y: ArrayLike) -> None:
         """Add the next sample: one value for each channel."""
-        if not (type(y) is np.ndarray and y.dtype is _FLOAT64 and y.strides == _PACKED):
+        if not (type(y) is ndarray and y.dtype is _FLOAT64 and y.strides == _PACKED):
             y = real_array("A sample", y)
             if y.ndim != 1:
                 raise self._refusal(WRONG_SIZE, y)
-        if status := _unchecked_update()(self.block.bytes, y):
+        if status := _update(self.block.bytes, y):
             raise self._refusal(status, y)
 
     def log_likelihood(self) -> Floats:

@@ -1,7 +1,7 @@
 """The OU likelihood's inner loop in explicit vectors, which LLVM maps onto any CPU.
 
-Left to the vectoriser, each call would first check whether the rows overlap, and on short rows
-the checks cost more than the loop.
+Left to the vectoriser, it could not take interleaved rows, and each call would first check whether
+separate rows overlap, which on short rows costs more than the loop.
 """
 
 from typing import Any
@@ -36,7 +36,8 @@ def _total(builder: Any, vector: Any) -> Any:
 def dot_and_smooth(_: Any, w: Any, d: Any, beta: Any, dots: Any, first: Any) -> Any:
     """For ROWS rows j from `first` on: dots[j] = w[j].d, then w[j] = beta[j] w[j] + d.
 
-    The rows of w are as long as d, a multiple of LANES. Nothing is checked.
+    The size of d is a multiple of LANES. Each ROWS rows of w are stored interleaved, LANES values
+    at a time, so that the loop reads one run of memory. Nothing is checked.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -46,12 +47,13 @@ def dot_and_smooth(_: Any, w: Any, d: Any, beta: Any, dots: Any, first: Any) -> 
         length = builder.udiv(d.nitems, _I64(LANES))
         w_start, d_start = (builder.bitcast(each.data, _VECTOR.as_pointer()) for each in (w, d))
         indices = [builder.add(args[4], _I64(row)) for row in range(ROWS)]
-        rows = [builder.gep(w_start, [builder.mul(j, length)]) for j in indices]
+        group = builder.gep(w_start, [builder.mul(args[4], length)])
         betas = [_splat(builder, builder.load(builder.gep(beta.data, [j]))) for j in indices]
         sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in indices]
         with cgutils.for_range(builder, length) as loop:
             new = builder.load(builder.gep(d_start, [loop.index]), align=8)
-            places = [builder.gep(row, [loop.index]) for row in rows]
+            column = builder.gep(group, [builder.mul(loop.index, _I64(ROWS))])
+            places = [builder.gep(column, [_I64(row)]) for row in range(ROWS)]
             olds = [builder.load(place, align=8) for place in places]
             for place, old, factor, total in zip(places, olds, betas, sums, strict=True):
                 product = builder.fmul(old, new, flags=_FUSE)

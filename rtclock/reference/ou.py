@@ -27,3 +27,14 @@ def log_likelihood(
     y = np.asarray(samples, float)
     grids = (np.linspace(0, tau_s, len(y)) for tau_s in np.asarray(taus_s, float))
     return np.array([log_density(y, times_s, decay_per_s, noise) for times_s in grids])
+
+
+def gradient(
+    samples: ArrayLike, times_s: ArrayLike, decay_per_s: float, noise: float
+) -> NDArray[np.float64]:
+    """Equation 5, with its sign corrected: `log_density` derived by lambda and by sigma squared."""
+    y, times = np.asarray(samples, float), np.asarray(times_s, float)
+    inverse = np.linalg.inv(covariance(times, decay_per_s, noise))
+    phi, lags_s = inverse @ y, np.abs(times[:, None] - times)
+    derivatives = (-lags_s * np.exp(-decay_per_s * lags_s), np.eye(times.size))
+    return np.array([0.5 * np.trace((phi @ phi.T - y.shape[1] * inverse) @ d) for d in derivatives])
