@@ -52,6 +52,9 @@ class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
     yaw_deg: Annotated[float, _help("How far left of the robot's front the sensor faces.")] = 0.0
     upside_down: Annotated[bool, _help("The sensor is mounted upside down.")] = False
     baud: Annotated[int | None, _help("The port's rate, if not the model's usual one.")] = None
+    mode: Annotated[str | None, _help("An RPLIDAR's scan mode, such as express.")] = None
+    invert_dtr: Annotated[bool, _help("The adapter's motor switch works the other way.")] = False
+    wait_for_port: Annotated[bool, _help("Wait for a sensor that is not there yet.")] = False
     sim_speed: Annotated[float, _help("How fast the simulated world moves.")] = 1.0
     seed: Annotated[int, _help("The seed of the simulated world.")] = 0
 
@@ -86,6 +89,10 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _chosen(options: SourceOptions, *names: str) -> dict[str, Any]:
+    return _given(**{name: getattr(options, name) for name in names})
+
+
 def _sensor(spec: str) -> tuple[str, str] | None:
     """The model and port that `spec` names, or None for the simulator or a recording."""
     path = Path(spec).expanduser()
@@ -110,24 +117,22 @@ def is_live(spec: str) -> bool:
 
 
 def _mounting(options: SourceOptions) -> dict[str, Any]:
-    yaw_rad = math.radians(options.yaw_deg)
-    return _given(beams=options.beams, yaw_rad=yaw_rad, upside_down=options.upside_down)
+    return _chosen(options, "beams", "upside_down") | {"yaw_rad": math.radians(options.yaw_deg)}
 
 
 def _robot(options: SourceOptions) -> "SimulatedRobot":
     from rtclock.simulation.robot import SimulatedRobot
 
-    sensor = _given(beams=options.beams, scan_hz=options.scan_hz, max_range_m=options.max_range_m)
+    sensor = _chosen(options, "beams", "scan_hz", "max_range_m")
     return SimulatedRobot(options.seed, speed=options.sim_speed, **sensor)
 
 
 def _read(path: str, options: SourceOptions) -> "Recording":
     from rtclock.recordings.reader import read_recording
 
-    names = ("topic", "columns", "units", "decimal", "scan_hz", "max_range_m")
-    settings = {name: getattr(options, name) for name in names} | _mounting(options)
+    layout = _chosen(options, "topic", "columns", "units", "decimal", "scan_hz", "max_range_m")
     with progress(f"Reading {path}") as report:
-        return read_recording(path, progress=report, **settings)
+        return read_recording(path, progress=report, **layout, **_mounting(options))
 
 
 def open_source(spec: str, options: SourceOptions) -> AbstractContextManager["Source"]:
@@ -135,7 +140,8 @@ def open_source(spec: str, options: SourceOptions) -> AbstractContextManager["So
     if sensor := _sensor(spec):
         from firmware_bridge import Lidar
 
-        return Lidar(*sensor, baud=options.baud, **_mounting(options))
+        port = _chosen(options, "baud", "mode", "invert_dtr", "wait_for_port")
+        return Lidar(*sensor, **port, **_mounting(options))
     from rtclock.runtime.sources import RecordingSource, SimulatorSource
 
     if spec == SIMULATOR:
@@ -148,13 +154,14 @@ def load_scans(spec: str, options: SourceOptions, duration_s: float | None = Non
     if duration_s is not None:
         check_number("--duration", duration_s, 0, above=True)
     if spec == SIMULATOR:
-        return _robot(options).record(duration_s or DEFAULT_DURATION_S)
+        robot = _robot(options)
+        return robot.record(max(duration_s or DEFAULT_DURATION_S, 1 / robot.scan_hz))
     if is_live(spec):
         return _listen(spec, options, duration_s or DEFAULT_DURATION_S)
     if sensor := _sensor(spec):
         from firmware_bridge import read_capture
 
-        recording = read_capture(*sensor, **_mounting(options))
+        recording = read_capture(*sensor, mode=options.mode, **_mounting(options))
     else:
         recording = _read(spec, options)
     if duration_s is None:

@@ -55,7 +55,7 @@ def cut_rays_at_walls(rays: Floats, first: int, end: int, walls: Floats, time_s:
 def room_among_walls(
     x: float, y: float, dx: float, dy: float, radius: float, walls: Floats, time_s: float
 ) -> float:
-    """How far a disc at (x, y) can go along (dx, dy). One that touches a wall may still leave it."""
+    """How far a disc at (x, y) can go along (dx, dy). If it touches a wall, it may leave it."""
     room = math.inf
     for wall in range(len(walls)):
         x0, y0 = walls[wall, X0] - x, walls[wall, Y0] - y

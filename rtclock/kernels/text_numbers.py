@@ -96,6 +96,8 @@ def split_cells(
         cell, quoted = np.uint64(cells), text[np.uint64(at)] == _QUOTE
         starts[cell] = at
         at += quoted
+        while text[np.uint64(at)] == _SPACE:
+            at += 1
         begin = at
         value, at = _read_number(text, at, decimal, 0 if quoted else separator)
         clean, empty = at > begin, at == begin

@@ -5,9 +5,10 @@ ROBOTLASER1 type first fov step max accuracy mode n ranges m remissions motion(1
 RAWLASER1, the same without the motion
 """
 
+import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,13 +20,14 @@ from rtclock.recordings.text import Dialect, Indices, Table
 # Logs often hold the front laser under several names, so the first of these is the default.
 _FRONT_LASER = ("ROBOTLASER1", "FLASER", "RAWLASER1")
 _NAME = re.compile(rb"\n[ \t]*([FR]LASER|(?:ROBOT|RAW)LASER\d)[ \t]", re.IGNORECASE)
+_ANY_MESSAGE = re.compile(rb"\n(PARAM|ODOM) |" + _NAME.pattern, re.IGNORECASE)
 _STATED_LIMIT = re.compile(rb"\nPARAM\s+robot_front_laser_max\s+(\d+\.?\d*)")
 _STAMP_CELLS = 3
 _SICK_RANGE_M, _SICK_LAST_CODE_M = 80.0, 82.0  # Between them lie its codes for no return.
 
 
-def laser_names(block: bytes) -> list[str]:
-    return sorted({name.decode().upper() for name in _NAME.findall(b"\n" + block)})
+def is_carmen(block: bytes) -> bool:
+    return bool(_ANY_MESSAGE.search(b"\n" + block))
 
 
 def _whole_numbers(values: Floats) -> Indices:
@@ -64,10 +66,16 @@ def _choose_name(names: list[str], reading: Reading) -> str:
     return choices[0]
 
 
-def _parts(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Iterator[Sweeps]:
-    name = _choose_name(laser_names(first_block), reading)
-    stated = _STATED_LIMIT.search(b"\n" + first_block)
-    limit_m = float(stated[1]) if stated else _SICK_RANGE_M
+def _parts(blocks: Iterator[bytes], reading: Reading) -> Iterator[Sweeps]:
+    limit_m = _SICK_RANGE_M
+    for block in blocks:
+        if stated := _STATED_LIMIT.search(b"\n" + block):
+            limit_m = float(stated[1])
+        if names := {name.decode().upper() for name in _NAME.findall(b"\n" + block)}:
+            break
+    else:
+        raise reading.error("is a CARMEN log without FLASER, ROBOTLASER or RAWLASER messages")
+    blocks, name = itertools.chain([block], blocks), _choose_name(sorted(names), reading)
     prefixes = tuple(spelt.encode() for spelt in (name, name.lower(), name.title()))
     unstamped, dropped = None, 0
     for block in blocks:
@@ -82,6 +90,5 @@ def _parts(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Ite
         reading.warn(f"is cut off or damaged: dropped {count_of(dropped, f'{name} line')}")
 
 
-def read_carmen(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Recording:
-    """`blocks` is the whole log, `first_block` included."""
-    return to_recording(joined(_parts(first_block, blocks, reading), reading), reading)
+def read_carmen(blocks: Iterator[bytes], reading: Reading) -> Recording:
+    return to_recording(joined(_parts(blocks, reading), reading), reading)

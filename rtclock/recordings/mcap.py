@@ -150,7 +150,7 @@ def read_messages(
             end = yield from parser.messages(data, len(MAGIC), False)
     if places := parser.damaged_at:
         on_damage(
-            f"{path} is damaged: dropped {len(places):,} of its records, from byte {places[0]:,} on."
+            f"{path} is damaged: dropped {len(places):,} of its records, from byte {places[0]:,}."
         )
     if end is not None:
         on_damage(

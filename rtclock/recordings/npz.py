@@ -13,13 +13,20 @@ from rtclock.recordings.reading import Reading
 from rtclock.recordings.sweeps import Sweeps, to_recording
 from rtclock.storage import FilePath, load_archive, save_archive
 
+_MAX_SAVED_BYTES = 2**30 - 2**20  # What an archive may hold: 20 hours of 360 beams at 10 Hz.
 _KIND, _VERSION = "recording", 1
 _NAMES = ("times_s", "ranges_m", "angles_rad")
 _EVEN_RAD = 1e-4
 
 
+def most_saved_scans(beams: int) -> int:
+    return _MAX_SAVED_BYTES // (4 * beams + 8)
+
+
 def save_recording(path: FilePath, recording: Recording) -> None:
     """Write an .npz that `read_recording` and `numpy.load` both read, replacing any at `path`."""
+    if len(recording) > most_saved_scans(recording.angles_rad.size):
+        raise InputError(f"{path} would pass 1 GiB: save the recording in shorter parts.")
     save_archive(path, _KIND, _VERSION, {}, {name: getattr(recording, name) for name in _NAMES})
 
 

@@ -10,6 +10,7 @@ from rtclock.recordings.reading import Floats, Reading
 from rtclock.recordings.text import Table
 
 CLOCK = re.compile(r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)\s*([ap]m)?", re.IGNORECASE)
+MAX_DEGREES = 720.0
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _RADIANS = {"rad": 1.0, "deg": math.pi / 180}
 _WORDS = {
@@ -26,8 +27,9 @@ _ROLES = ("angle", "distance", "time")
 _ROWS_JUDGED = 20_000
 _SWEEPING_SHARE = 0.7  # Of an angle's changes go the same way; a distance's go both ways alike.
 _MAX_QUALITY = 255
-# Nineteen returns in twenty are nearer than the first number if in metres, and not nearer than
-# the second if in millimetres. In between they may be centimetres.
+_USUAL_PERCENT = 95  # Judging by this share of the rows ignores a stray one, such as a total.
+# The usual returns reach less far than the first number in metres, and further than the second in
+# millimetres. In between they may be centimetres.
 _METRES_BELOW, _MILLIMETRES_ABOVE = 40.0, 1000.0
 _MAX_RADIANS = 6.5
 
@@ -51,7 +53,8 @@ def _named(names: list[str]) -> dict[str, list[int]]:
 def _is_angle(values: Floats) -> bool:
     steps = np.diff(values)
     rising = np.mean(steps[steps != 0] > 0) if steps.any() else 0.5
-    return np.abs(values).max() <= 720 and _SWEEPING_SHARE <= max(rising, 1 - rising) < 1
+    is_small = np.percentile(np.abs(values), _USUAL_PERCENT) <= MAX_DEGREES
+    return is_small and _SWEEPING_SHARE <= max(rising, 1 - rising) < 1
 
 
 def _is_time(values: Floats, turns: int) -> bool:
@@ -59,6 +62,12 @@ def _is_time(values: Floats, turns: int) -> bool:
     steps = np.diff(values)
     counts = np.isin(steps, (0, 1)).all() and (steps.all() or steps.sum() <= 2 * turns)
     return bool((steps >= 0).all() and not counts)
+
+
+def _is_distance(values: Floats) -> bool:
+    """It falls as well as rises, and is neither a flag nor a quality."""
+    is_byte = np.percentile(values, _USUAL_PERCENT) <= _MAX_QUALITY and not (values % 1).any()
+    return bool((np.diff(values) < 0).any() and not is_byte)
 
 
 def _guessed(table: Table, rows: np.ndarray) -> dict[str, list[int]]:
@@ -73,11 +82,7 @@ def _guessed(table: Table, rows: np.ndarray) -> dict[str, list[int]]:
     sweep = numbers[angles[0]] if angles else np.zeros(1)
     turns = 1 + int((np.abs(np.diff(sweep)) > np.ptp(sweep) / 2).sum())
     times = [index for index, values in numbers.items() if _is_time(values, turns)]
-    rest = [
-        i for i, v in numbers.items() if i not in angles and (np.diff(v) < 0).any() and v.max() != 1
-    ]
-    if len(rest) > 1:
-        rest = [i for i in rest if numbers[i].max() > _MAX_QUALITY or (numbers[i] % 1).any()]
+    rest = [i for i, values in numbers.items() if i not in angles and _is_distance(values)]
     return {"angle": angles, "distance": rest, "time": clocks or times}
 
 
@@ -138,7 +143,7 @@ def find_columns(table: Table, labels: list[str], reading: Reading) -> Columns |
 def in_degrees(angles: Floats, columns: Columns) -> bool:
     if stated := columns.units & _RADIANS.keys():
         return "deg" in stated
-    return bool(np.abs(angles).max() > _MAX_RADIANS)
+    return bool(np.percentile(np.abs(angles[:_ROWS_JUDGED]), _USUAL_PERCENT) > _MAX_RADIANS)
 
 
 def metres_per_unit(distances: Floats, columns: Columns, reading: Reading) -> float:
@@ -146,7 +151,7 @@ def metres_per_unit(distances: Floats, columns: Columns, reading: Reading) -> fl
         return _METRES[min(stated)]
     sample = distances[:: len(distances) // _ROWS_JUDGED | 1]
     returns = sample[np.isfinite(sample) & (sample > 0)]
-    far = np.percentile(returns, 95) if returns.size else 0.0
+    far = np.percentile(returns, _USUAL_PERCENT) if returns.size else 0.0
     if _METRES_BELOW < far < _MILLIMETRES_ABOVE:
         raise reading.error(
             f"has distances up to about {far:g}, which may be mm or cm: set units (--units)"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rtclock.models.scans import Recording
 from rtclock.recordings.point_columns import (
     CLOCK,
+    MAX_DEGREES,
     Columns,
     find_columns,
     in_degrees,
@@ -57,9 +58,7 @@ class _Points:
         points = dropped = 0
         for table in tables:
             angles, distances = table.column(columns.angle), table.column(columns.distance)
-            whole = np.isfinite(angles) & table.are_numbers(
-                columns.distance, np.ones(len(table), int)
-            )
+            whole = (np.abs(angles) <= MAX_DEGREES) & table.is_number(columns.distance)
             dropped += int((~whole & np.logical_or.accumulate(whole | (points > 0))).sum())
             stamps = table.column(-1 if columns.time is None else columns.time)[whole]
             parts.append((angles[whole], distances[whole], stamps))
@@ -72,7 +71,7 @@ class _Points:
         self.angles, self.distances, self._stamps = map(np.concatenate, zip(*parts, strict=True))
 
     def stamps_s(self, points: Indices) -> Floats:
-        """The stamps of these points, which are a turn apart; NaN if they cannot tell turns apart."""
+        """The stamps of points that are a turn apart; NaN if they cannot tell turns apart."""
         stamps = self._stamps[points]
         for first, cells in self._clocks:
             for place in range(*np.searchsorted(points, [first, first + len(cells)])):
@@ -94,7 +93,7 @@ def _wrapped(angles_rad: Floats) -> Floats:
 
 
 def _turns(angles_rad: Floats) -> tuple[Indices, NDArray[np.bool_], int]:
-    """Each point's turn from 0, whether it is in a whole turn, and how many partial turns there are.
+    """Each point's turn from 0, whether that turn is whole, and the number of partial turns.
 
     A turn ends where the angle wraps. Start flags are not used: they come several degrees early.
     """
@@ -143,7 +142,7 @@ def _to_recording(points: _Points, columns: Columns, reading: Reading) -> Record
         dropped = (
             f"{count_of(partial, 'partial turn')} ({count_of(len(whole) - len(kept), 'point')})"
         )
-        reading.warn(f"is cut off within a turn: dropped {dropped}")
+        reading.warn(f"starts or is cut off within a turn: dropped {dropped}")
     return Recording(times_s, binned.reshape(scans, beams), full_circle(beams))
 
 

@@ -9,7 +9,7 @@ from rtclock.recordings import bags, carmen, mcap, rostopic
 from rtclock.recordings.npz import read_npz
 from rtclock.recordings.points import read_points
 from rtclock.recordings.reading import Reading
-from rtclock.recordings.text import read_blocks
+from rtclock.recordings.text import read_blocks, sample_of
 from rtclock.storage import FilePath
 
 _FORMATS = (
@@ -80,8 +80,8 @@ def _read_text(reading: Reading) -> Recording:
     rest = read_blocks(reading)
     first = next(rest)
     blocks = itertools.chain([first], rest)
-    if carmen.laser_names(first):
-        return carmen.read_carmen(first, blocks, reading)
+    if carmen.is_carmen(sample_of(first)):
+        return carmen.read_carmen(blocks, reading)
     if rostopic.find_header(first) is not None:
         return rostopic.read_rostopic(first, blocks, reading)
     if recording := read_points(first, blocks, reading):

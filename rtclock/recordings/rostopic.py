@@ -41,7 +41,7 @@ def _parts(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Ite
     places = _columns(Table(header_line, dialect).row(0), reading)
     header_beams = sum(name.startswith("ranges") for name in places)
     cells_per_beam = 2 if places.get("intensities0", 0) > places["ranges0"] else 1
-    header_span, dropped = None, 0
+    header_span, dropped = np.nan, 0
     for block in blocks:
         table = Table(block[start:].replace(header_line, b""), dialect)
         start = 0
@@ -59,10 +59,11 @@ def _parts(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Ite
         )
         # The header fits the first scan only. A later one is as much longer as its angles say.
         with np.errstate(all="ignore"):
-            spans = np.nan_to_num(np.rint((last - first) / step), posinf=0, neginf=0)
-        if header_span is None and len(table):
-            header_span = spans[0]
-        counts = np.clip(header_beams + spans - (header_span or 0), 0, 2**31).astype(np.int64)
+            spans = np.rint((last - first) / step)
+            if np.isnan(header_span):
+                header_span = next(iter(spans[np.isfinite(spans)]), np.nan)
+            more = np.nan_to_num(spans - header_span, posinf=0, neginf=0)
+        counts = np.clip(header_beams + more, 0, 2**31).astype(np.int64)
         whole = table.are_numbers(places["ranges0"], counts) & has_geometry(first, step, counts)
         whole &= table.widths >= places["ranges0"] + cells_per_beam * counts
         dropped += int((~whole).sum())

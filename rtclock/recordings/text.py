@@ -1,9 +1,9 @@
 """Text recordings as blocks of whole lines, and a block as a table of cells."""
 
 import bz2
-import codecs
 import gzip
 import lzma
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
@@ -46,17 +46,22 @@ def _pieces(reading: Reading) -> Iterator[bytes]:
             reading.warn(f"is cut off or damaged ({error}): dropped all that follows")
 
 
+def _plain(lines: bytearray) -> bytes:
+    """With no-break spaces and wide digits in their ASCII forms."""
+    return unicodedata.normalize("NFKC", lines.decode("utf-8-sig", "replace")).encode()
+
+
 def read_blocks(reading: Reading) -> Iterator[bytes]:
-    """Runs of lines. Only the last may lack its newline. Numbers are ASCII, so none is decoded."""
+    """Runs of lines. Only the last may lack its newline."""
     pending = bytearray()
     for piece in _pieces(reading):
         pending += piece.replace(b"\r", b"\n")  # Empty lines mean nothing in any format.
         if len(pending) >= _BLOCK_BYTES and (end := pending.rfind(b"\n") + 1):
-            yield bytes(pending[:end]).removeprefix(codecs.BOM_UTF8)
+            yield _plain(pending[:end])
             del pending[:end]
         if len(pending) > _MAX_LINE_BYTES:
             raise reading.error(f"is no recording: it has a line of over {_MAX_LINE_BYTES:,} bytes")
-    yield bytes(pending).removeprefix(codecs.BOM_UTF8)
+    yield _plain(pending)
 
 
 def sample_of(block: bytes) -> bytes:
@@ -83,16 +88,23 @@ class Table:
         bounds = np.append(0, row_ends[:rows]).astype(np.int64)
         self.firsts, self.widths = bounds[:-1], np.diff(bounds)
         cells = bounds[-1]
-        values[cells], starts[cells] = np.nan, len(text)  # Stands for every cell that a row lacks.
+        # One more cell stands for every cell that a row lacks.
+        values[cells], is_number[cells], starts[cells] = np.nan, False, len(text)
         self._values, self._starts = values[: cells + 1], starts[: cells + 1]
-        self._is_number = is_number[:cells]
+        self._is_number = is_number[: cells + 1]
 
     def __len__(self) -> int:
         return len(self.firsts)
 
+    def _cells(self, index: int | Indices) -> Indices:
+        return np.where((index >= 0) & (index < self.widths), self.firsts + index, -1)
+
     def column(self, index: int | Indices) -> Floats:
         """A cell of each row; NaN where it is missing or no number."""
-        return self._values[np.where((index >= 0) & (index < self.widths), self.firsts + index, -1)]
+        return self._values[self._cells(index)]
+
+    def is_number(self, index: int) -> NDArray[np.bool_]:
+        return self._is_number[self._cells(index)]
 
     def cell(self, row: int, index: int) -> str:
         if index >= self.widths[row]:
@@ -106,10 +118,9 @@ class Table:
 
     def text_of(self, index: int, rows: NDArray[np.bool_]) -> NDArray[np.bytes_]:
         """The text from a cell on, for each chosen row: enough for a date and a time."""
-        cells = np.where(index < self.widths, self.firsts + index, -1)[rows]
         padded = self.text + bytes(_STAMP_BYTES)
         windows = np.ndarray(len(self.text) + 1, f"S{_STAMP_BYTES}", padded, strides=1)
-        return windows[self._starts[cells]]
+        return windows[self._starts[self._cells(index)[rows]]]
 
     def are_numbers(self, index: int, counts: Indices) -> NDArray[np.bool_]:
         """Whether each row has `counts` numbers from the cell `index` on."""
@@ -129,7 +140,7 @@ class Table:
         """The share of the digits that lie in cells which are not numbers."""
         is_digit = np.frombuffer(self.text, np.uint8) - np.uint8(ord("0")) <= 9
         digits = np.diff(np.append(0, np.cumsum(is_digit))[self._starts])
-        return digits[~self._is_number].sum() / max(1, digits.sum())
+        return digits[~self._is_number[:-1]].sum() / max(1, digits.sum())
 
     def equals(self, other: "Table") -> bool:
         return np.array_equal(self._values, other._values, equal_nan=True)

@@ -1,0 +1,203 @@
+"""`rtclock record`: save a source's scans, and say when they are enough to calibrate on."""
+
+import signal
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from rtclock.cli.output import JsonOption, print_json, progress, say
+from rtclock.cli.sources import (
+    POLL_S,
+    SIMULATOR,
+    SourceArgument,
+    SourceOptions,
+    is_live,
+    load_scans,
+    open_source,
+    with_source_options,
+)
+from rtclock.errors import DeviceError, InputError, check_number
+
+if TYPE_CHECKING:
+    from rtclock.models.scans import Recording
+    from rtclock.recordings.collector import ScanCollector
+    from rtclock.runtime.interfaces import Source
+
+_REVIEW_EVERY_S = 10.0
+_REVIEW_EVERY_SHARE = 0.05  # Of the time so far, so that saving costs no more than the job grows.
+_SHORTEST_JUDGED_S = 30.0
+_LONGEST_JUDGED_S = 600.0
+_FITTED_SHARE = 0.6
+
+
+class Verdict(NamedTuple):
+    enough: bool
+    reason: str
+
+
+_TOO_SHORT = Verdict(False, f"Calibrating needs {_SHORTEST_JUDGED_S:g} s of motion or more.")
+
+
+@with_source_options
+def record(
+    source: SourceArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .npz file to write.")],
+    options: SourceOptions,
+    duration: Annotated[
+        float | None, typer.Option(help="Seconds to record. Without it: until Ctrl-C.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
+    json: JsonOption = False,
+) -> None:
+    """Save scans, showing when there is enough motion to calibrate."""
+    from rtclock.recordings.npz import save_recording
+
+    if duration is not None:
+        check_number("--duration", duration, 0, above=True)
+    _check_output(output, force)
+    if is_live(source) or (source == SIMULATOR and duration is None):
+        with open_source(source, options) as opened, _stop_requests() as stops:
+            say(f"Recording {source}: drive the robot as it usually moves. Ctrl-C stops and saves.")
+            recording, verdict = _record_live(opened, output, duration, stops)
+    else:
+        recording, verdict = load_scans(source, options, duration), None
+        save_recording(output, recording)
+    if verdict is None:
+        with progress("Checking the motion"):
+            verdict = judge_motion(recording)
+
+    scans, beams = recording.ranges_m.shape
+    duration_s = float(recording.times_s.max() - recording.times_s.min())
+    if json:
+        result = {"path": str(output), "scans": scans, "beams": beams, "duration_s": duration_s}
+        print_json(result | {"enough_motion": verdict.enough, "reason": verdict.reason})
+        return
+    print(f"Saved {scans:,} scans of {beams} beams, {duration_s:.1f} s, to {output}.")
+    print(verdict.reason)
+    if verdict.enough:
+        print(f"Next: rtclock calibrate {output} -o model.npz")
+
+
+def _check_output(output: Path, force: bool) -> None:
+    """Before recording, since a drive cannot be repeated as easily as a command."""
+    if output.exists() and not output.is_file():
+        raise InputError(f"{output} is not a file: give -o a name such as scans.npz.")
+    if output.exists() and not force:
+        raise InputError(f"{output} exists: choose another name, or add --force to replace it.")
+    try:
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {output} ({error.strerror}): choose another folder."
+        ) from error
+    if output.suffix.lower() != ".npz":
+        warnings.warn(f"{output} will be an .npz archive, whatever its name.", stacklevel=1)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """Gathers the signals that would end the program, so that none can interrupt a save."""
+    stops: list[int] = []
+    numbers = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    usual = {number: signal.getsignal(number) for number in numbers}
+    for number in numbers:
+        if usual[number] != signal.SIG_IGN or number.name != "SIGHUP":  # Respects nohup.
+            signal.signal(number, lambda number, _: stops.append(number))
+    try:
+        yield stops
+    finally:
+        for number in numbers:
+            signal.signal(number, usual[number])
+
+
+def judge_motion(recording: "Recording") -> Verdict:
+    """Whether a model fitted to the earlier scans beats a constant guess on the later ones."""
+    if recording.times_s.max() - recording.times_s.min() < _SHORTEST_JUDGED_S - 1:
+        return _TOO_SHORT
+    from rtclock.perception.calibration import CalibrationError, calibrate
+    from rtclock.perception.evaluation import beats_guess
+
+    split = round(_FITTED_SHARE * len(recording))
+    try:
+        if beats_guess(calibrate(recording[:split]), recording[split:]):
+            return Verdict(True, "There is enough motion to calibrate.")
+    except CalibrationError as error:
+        return Verdict(False, f"Not enough motion to calibrate yet. {error}")
+    return Verdict(False, "Not enough motion to calibrate yet: a model would not beat a guess.")
+
+
+class _Reviewer:
+    """Saves the scans so far, against a power cut, and judges them, while more are collected."""
+
+    def __init__(self, output: Path, workers: ThreadPoolExecutor) -> None:
+        self.verdict = _TOO_SHORT
+        self._output, self._workers = output, workers
+        self._due_s = _REVIEW_EVERY_S
+        self._saving: Future[None] | None = None
+        self._judging: Future[Verdict] | None = None
+
+    def poll(self, collector: "ScanCollector") -> None:
+        from rtclock.recordings.npz import save_recording
+
+        if self._judging and self._judging.done():
+            self.verdict, self._judging = self._judging.result(), None
+            say(f"{collector.duration_s:.0f} s, {len(collector):,} scans. {self.verdict.reason}")
+        if collector.duration_s < self._due_s or (self._saving and not self._saving.done()):
+            return
+        if self._saving and (error := self._saving.exception()):
+            say(f"Could not save to {self._output} ({error}). Recording goes on in memory.")
+        recording, now_s = collector.recording(), collector.duration_s
+        self._due_s = now_s + max(_REVIEW_EVERY_S, _REVIEW_EVERY_SHARE * now_s)
+        self._saving = self._workers.submit(save_recording, self._output, recording)
+        if not (self.verdict.enough or self._judging):
+            recent = recording[int(recording.times_s.searchsorted(now_s - _LONGEST_JUDGED_S)) :]
+            self._judging = self._workers.submit(judge_motion, recent)
+
+    def finish_saving(self) -> None:
+        if self._saving:
+            self._saving.exception()
+
+
+def _record_live(
+    source: "Source", output: Path, duration_s: float | None, stops: list[int]
+) -> tuple["Recording", Verdict | None]:
+    """The saved scans, and a verdict unless there is time to make a new one."""
+    from rtclock.recordings.collector import ScanCollector
+    from rtclock.recordings.npz import most_saved_scans, save_recording
+
+    collector, health, start_s = ScanCollector(source.feed), "ok", time.monotonic()
+    most_scans = most_saved_scans(source.feed.angles_rad.size)
+    with ThreadPoolExecutor(2) as workers:
+        reviewer = _Reviewer(output, workers)
+        try:
+            while not (stops or source.finished):
+                time.sleep(POLL_S)
+                collector.collect()
+                if duration_s is not None and time.monotonic() - start_s >= duration_s:
+                    break
+                if len(collector) >= most_scans:
+                    say("The recording has reached the largest size that a file may have.")
+                    break
+                reviewer.poll(collector)
+                if health != (health := source.health()):
+                    say(f"Sensor: {health}")
+        finally:
+            collector.collect()
+            reviewer.finish_saving()
+            recording = collector.recording()[:most_scans]
+            if len(recording):
+                save_recording(output, recording)
+    if not len(recording):
+        raise DeviceError(f"No scan came (sensor: {source.health()}), so nothing was saved.")
+    if collector.dropped:
+        warnings.warn(
+            f"{collector.dropped:,} scans were lost while this machine stalled.", stacklevel=1
+        )
+    return recording, reviewer.verdict if stops or reviewer.verdict.enough else None

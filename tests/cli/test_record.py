@@ -1,0 +1,82 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from rtclock import SimulatedRobot, read_recording
+from rtclock.cli import record
+from rtclock.cli.main import main
+from rtclock.runtime.sources import RecordingSource, SimulatorSource
+
+
+def test_a_drive_is_saved_and_found_enough(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["record", "sim", "-o", str(tmp_path / "a.npz"), "--duration", "60", "--json"])
+    result = json.loads(capsys.readouterr().out)
+    assert (result["scans"], result["beams"], result["enough_motion"]) == (600, 360, True)
+    assert len(read_recording(tmp_path / "a.npz")) == 600
+
+
+@pytest.mark.parametrize(("robot_speed_m_s", "duration_s"), [(0, 60), (0.5, 5)])
+def test_a_still_or_short_recording_is_not_enough(robot_speed_m_s, duration_s):
+    robot = SimulatedRobot(robot_speed_m_s=robot_speed_m_s, people=0)
+    assert not record.judge_motion(robot.record(duration_s)).enough
+
+
+def test_a_file_is_replaced_only_when_asked(tmp_path):
+    path = tmp_path / "a.npz"
+    path.write_text("precious")
+    arguments = ["record", "sim", "-o", str(path), "--duration", "1"]
+    with pytest.raises(SystemExit, match="--force"):
+        main(arguments)
+    assert path.read_text() == "precious"
+    with pytest.raises(SystemExit, match="0"):
+        main([*arguments, "--force"])
+    assert len(read_recording(path)) == 10
+
+
+def test_a_missing_folder_is_found_before_recording(tmp_path):
+    with pytest.raises(SystemExit, match="another folder"):
+        main(["record", "sim", "-o", str(tmp_path / "no" / "a.npz")])
+
+
+def test_scans_are_saved_on_the_way_and_when_the_source_fails(tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "_REVIEW_EVERY_S", 0.01)
+    path = tmp_path / "a.npz"
+
+    class Failing(SimulatorSource):
+        def health(self):
+            if path.exists():
+                self.before = self.feed.written
+                raise OSError("unplugged")
+            return "ok"
+
+    with Failing(SimulatedRobot(scan_hz=50)) as source, pytest.raises(OSError, match="unplugged"):
+        record._record_live(source, path, 60, [])
+    assert len(read_recording(path)) >= source.before - 1
+
+
+def test_a_silent_sensor_leaves_no_file(tmp_path):
+    unopened = RecordingSource(SimulatedRobot().record(1))
+    with pytest.raises(OSError, match="No scan came"):
+        record._record_live(unopened, tmp_path / "a.npz", 0.1, [])
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_loses_nothing(tmp_path, number):
+    expected = SimulatedRobot().record(60).ranges_m
+    command = [sys.executable, "-m", "rtclock", "record", "sim", "-o", tmp_path / "a.npz", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"Recording" in process.stderr.readline()
+        time.sleep(2)
+        process.send_signal(number)
+        result = json.loads(process.communicate(timeout=60)[0])
+    saved = read_recording(tmp_path / "a.npz").ranges_m
+    assert (process.returncode, len(saved)) == (0, result["scans"])
+    np.testing.assert_array_equal(saved, expected[: len(saved)])

@@ -1,0 +1,124 @@
+import math
+import re
+
+import numpy as np
+import pytest
+
+from rtclock import InputError, Recording, read_recording
+from tests.recordings.checks import assert_same
+from tests.recordings.writers import points
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def read(tmp_path, spinning):
+    def read(header, row, rows=slice(None), **settings):
+        path = tmp_path / "points.txt"
+        lines = [header, *(row(*point) for point in list(points(spinning))[rows])]
+        path.write_text("\n".join(lines), encoding="utf-8")
+        return read_recording(path, **settings)
+
+    return read
+
+
+def clock(time_s):
+    minutes, seconds = divmod(time_s % 86400, 60)
+    return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+
+
+STAMPED = {
+    "header": ("time,angle,distance", lambda t, a, d: f"{t},{a},{d}"),
+    "any order": ("Range (m)\tTheta (deg)\tT", lambda t, a, d: f"{d / 1000}\t{a}\t{t}"),
+    "centimetres": ("millis angle dist_cm", lambda t, a, d: f"{t * 1000:.0f}  {a} {d / 10}"),
+    "nanoseconds": ("", lambda t, a, d: f"{1_700_000_000_000_000_000 + round(t * 1e9)},{a},{d}"),
+    "radians": ("t|angle|range", lambda t, a, d: f"{t}|{-math.radians(a)}|{d / 1000}"),
+    "midnight": ("", lambda t, a, d: f"{clock(t + 86399)}, {15 * (d > 0)}, {a}, {d}"),
+    "dates": ("stamp,angle,mm", lambda t, a, d: f"2024-03-01T{clock(t + 7)}Z,{a},{d}"),
+    "title": (
+        "Run 12, 2024\n\nTIME;ANGLE;DISTANCE",
+        lambda t, a, d: f"{t};{a};{d};\n".replace(".", ","),
+    ),
+    "thousands": ("time,angle,distance", lambda t, a, d: f'{t},{a},"{d:,}"'),
+    "no-break spaces": ("", lambda t, a, d: f"{t};{a};{d:,}".replace(",", "\xa0")),
+    "labels": ("", lambda t, a, d: f"t={t}, angle={a}, distance={d}"),
+}
+UNSTAMPED = {
+    "header": ("Angle,Distance", lambda t, a, d: f"{a:.0f},{d}"),
+    "flag": ("", lambda t, a, d: f"{a == 0}\t{15 * (d > 0)}\t{a}\t{d}"),
+    "numbered turns": ("", lambda t, a, d: f"{t * 10:.0f},{a},{d}"),
+    "whole seconds": ("time,angle,distance", lambda t, a, d: f"{int(t)},{a},{d}"),
+    "slamtec": (
+        "Ultra simple LIDAR data grabber\nVersion: 1.11.0\nhealth status : 0",
+        lambda t, a, d: f"{'S' if a == 352 else ' '}  theta: {a:.2f} Dist: {d:08.2f} Q: 47 ",
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", STAMPED.values(), ids=STAMPED)
+def test_stamped_layouts(read, spinning, layout):
+    assert_same(read(*layout), spinning)
+
+
+@pytest.mark.parametrize("layout", UNSTAMPED.values(), ids=UNSTAMPED)
+def test_unstamped_layouts_ask_for_the_rate(read, spinning, layout):
+    with pytest.raises(InputError, match="--scan-hz"):
+        read(*layout)
+    assert_same(read(*layout, scan_hz=10), spinning)
+
+
+@pytest.mark.parametrize(
+    ("row", "option", "settings"),
+    [
+        (
+            lambda t, a, d: f"{t},{a},{d * 7 % 900},{d}",
+            "--columns",
+            {"columns": "time,angle,-,distance"},
+        ),
+        (lambda t, a, d: f"{t},{a},{d / 10}", "--units", {"units": "cm"}),
+        (lambda t, a, d: f"{t * 1000:.0f};{a:.0f};{d:,.0f}", "--decimal", {"decimal": "point"}),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(read, spinning, row, option, settings):
+    with pytest.raises(InputError, match=option):
+        read("", row)
+    assert_same(read("", row, **settings), spinning)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"columns": "a,b"}, {"columns": "-,-,-,angle,distance"}, {"units": "ft"}, {"decimal": "x"}],
+)
+def test_bad_settings_are_refused(read, settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        read(*STAMPED["header"], **settings)
+
+
+def test_a_quality_is_not_taken_for_a_missing_distance(read):
+    with pytest.raises(InputError, match="--columns"):
+        read("", lambda t, a, d: f"{t},{d % 16:.0f},{a}")
+
+
+def test_partial_turns_are_dropped(read, spinning):
+    with pytest.warns(UserWarning, match=re.escape("dropped 2 partial turns (420 points)")):
+        found = read(*STAMPED["header"], rows=slice(100, -200))
+    np.testing.assert_allclose(found.ranges_m, spinning.ranges_m[1:-1], rtol=1e-6)
+
+
+def test_a_stray_angle_or_a_step_back_starts_no_turn(read, spinning):
+    moved = {(0.5, 100): 300, (1.0, 200): 190}
+    found = read("time,angle,distance", lambda t, a, d: f"{t},{moved.get((round(t, 1), a), a)},{d}")
+    assert len(found) == len(spinning)
+    assert np.argwhere(np.isnan(found.ranges_m)).tolist() == [[5, 260], [10, 160]]
+
+
+def test_a_bin_takes_its_nearest_point(read, spinning):
+    found = read(*STAMPED["header"], beams=120)
+    nearest = np.roll(spinning.ranges_m, 1, axis=1).reshape(-1, 120, 3).min(2)
+    assert_same(found, Recording(spinning.times_s, nearest, spinning.angles_rad[::3]))
+
+
+def test_mounting_keeps_a_live_sensors_angles(read, spinning):
+    found = read(*STAMPED["header"], yaw_rad=math.pi / 2, upside_down=True)
+    turned = spinning.ranges_m[:, 90 - np.arange(360)]
+    assert_same(found, Recording(spinning.times_s, turned, spinning.angles_rad))

@@ -1,0 +1,94 @@
+import warnings
+
+import numpy as np
+import pytest
+
+from rtclock import InputError, read_recording
+from rtclock.recordings.npz import save_recording
+from rtclock.storage import save_archive
+from tests.recordings.checks import assert_same
+from tests.recordings.writers import write_carmen
+
+
+def test_a_saved_recording_reads_back_with_or_without_rtclock(tmp_path, spinning):
+    save_recording(tmp_path / "a.npz", spinning)
+    assert_same(read_recording(tmp_path / "a.npz"), spinning)
+    with np.load(tmp_path / "a.npz") as archive:
+        np.testing.assert_array_equal(archive["ranges_m"], spinning.ranges_m)
+
+
+def test_a_plain_npz(tmp_path, spinning):
+    path, arrays = tmp_path / "a.npz", vars(spinning).copy()
+    arrays["ranges_m"] = np.nan_to_num(spinning.ranges_m, posinf=0).astype(float)
+    np.savez_compressed(path, **arrays)
+    assert_same(read_recording(path), spinning)
+    np.testing.assert_array_equal(
+        read_recording(path, beams=90).ranges_m, spinning.ranges_m[:, ::4]
+    )
+    del arrays["times_s"]
+    np.savez(path, **arrays)
+    assert_same(read_recording(path, scan_hz=10), spinning)
+    with pytest.raises(InputError, match="--scan-hz"):
+        read_recording(path)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: None, "does not exist"),
+        (lambda path: path.mkdir(), "no ROS 2 bag"),
+        (lambda path: path.touch(), "is empty"),
+        (lambda path: path.write_text("Dear reader,\nno scans.\n"), "known format"),
+        (lambda path: path.write_bytes(np.random.default_rng(0).bytes(99_999)), "known format"),
+        (lambda path: path.write_bytes(b"1" * 5_000_000), "line of over"),
+        (lambda path: path.write_bytes(b"PK\x03\x04 and no more"), "damaged"),
+        (lambda path: path.write_text("ODOM 0 0 0 0 0 0 1 host 1\n"), "without FLASER"),
+        (lambda path: np.savez(path, x=[1]), "no ranges_m"),
+        (lambda path: np.savez(path, times_s=[0], ranges_m=[[1]], angles_rad=[0, 1]), "shape"),
+        (lambda path: np.savez(path, ranges_m=np.array([print]), angles_rad=[0]), "no .npz of"),
+        (lambda path: save_archive(path, "recording", 2, {}, {}), "upgrade"),
+        (lambda path: save_archive(path, "model", 1, {}, {}), "holds an rtclock model"),
+    ],
+)
+def test_what_is_no_recording_is_refused_by_name(tmp_path, write, message):
+    write(tmp_path / "a.npz")
+    with pytest.raises(InputError, match=rf"a\.npz .*{message}"):
+        read_recording(tmp_path / "a.npz")
+
+
+def test_a_recording_past_the_size_limit_is_refused(tmp_path, sick, monkeypatch):
+    monkeypatch.setattr("rtclock.recordings.reading.MAX_RANGES", 1000)
+    write_carmen(tmp_path / "a.clf", sick)
+    with pytest.raises(InputError, match="split it"):
+        read_recording(tmp_path / "a.clf")
+
+
+@pytest.mark.parametrize(
+    ("name", "topic"),
+    [("intel.clf.bz2", None), ("fr079.clf.bz2", None), ("legtracker-moving.bag", "/right_scan")],
+)
+def test_real_logs_match_their_published_arrays(data, name, topic):
+    expected = read_recording(data / "sequences" / f"{name.partition('.')[0]}.npz")
+    assert_same(read_recording(data / "recordings" / name, topic=topic), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "farthest_m"),
+    [
+        ("recordings/fr-clinic_robotlaser.clf.bz2", (6917, 180), 80),
+        ("recordings/legtracker-stationary.bag", (1265, 512), 5.588),
+        ("recordings/olin-ros2", (357, 720), 12),
+        ("recordings/turtlebot3-rostopic.csv", (387, 360), 3.5),
+        ("text/angle-distance.csv", (39, 360), 6.46875),
+        ("text/clock-quality-angle-distance.csv", (43, 360), 10.66925),
+        ("text/record-measurements.tsv", (22, 360), 3.7405),
+        ("text/ultra-simple.txt", (11, 360), 14.674),
+    ],
+)
+def test_other_real_files(data, name, shape, farthest_m):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*partial turn")
+        ranges_m = read_recording(data / name, scan_hz=7).ranges_m
+    returns = ranges_m[np.isfinite(ranges_m)]
+    assert (ranges_m.shape, returns.max()) == (shape, pytest.approx(farthest_m))
+    assert returns.min() > 0.1

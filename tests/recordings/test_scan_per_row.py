@@ -1,0 +1,126 @@
+"""CARMEN logs and rostopic CSV."""
+
+import bz2
+import gzip
+import lzma
+import re
+
+import numpy as np
+import pytest
+
+from rtclock import InputError, Recording, read_recording
+from tests.recordings.checks import assert_same
+from tests.recordings.writers import carmen_text, rostopic_text
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **settings):
+        path = tmp_path / "scans"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_recording(path, **settings)
+
+    return read
+
+
+def robot_laser(first_deg, ranges, time_s, name="ROBOTLASER1", max_m=81.9):
+    motion = "0 " * 11 if name.startswith("ROBOT") else ""
+    head = f"{name} 0 {np.radians(first_deg)} 3.14 {np.radians(1)} {max_m} 0.01 0 {len(ranges)}"
+    return f"{head} {' '.join(map(str, ranges))} 2 7 7 {motion}{time_s} host 0.5\n"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_carmen_plain_or_compressed(read, sick, pack):
+    assert_same(read(pack(carmen_text(sick).encode())), sick)
+
+
+def test_a_long_log_that_starts_without_scans_and_spans_blocks(read, sick):
+    long = Recording(np.arange(1200) / 10, np.tile(sick.ranges_m, (40, 1)), sick.angles_rad)
+    text, shares = "ODOM 0 0 0 0 0 0 1 host 1\n" * 30_000 + carmen_text(long), []
+    assert_same(read(text, progress=shares.append), long)
+    assert shares == sorted(shares)
+    assert shares[0] < shares[-1] == 1
+
+
+@pytest.mark.parametrize("write", [carmen_text, rostopic_text])
+@pytest.mark.parametrize("lost_bytes", [30, 60, 700])
+def test_a_cut_off_file_gives_its_whole_scans(read, sick, write, lost_bytes):
+    with pytest.warns(UserWarning, match="dropped 1 "):
+        assert_same(read(write(sick)[:-lost_bytes]), sick[:-1])
+
+
+def test_a_cut_off_archive_gives_its_whole_scans(read, sick):
+    packed = gzip.compress(carmen_text(sick).encode())
+    with pytest.warns(UserWarning, match="cut off"):
+        found = read(packed[: len(packed) // 2])
+    assert len(found) > 10
+    assert_same(found, sick[: len(found)])
+
+
+@pytest.mark.parametrize("damage", [" 1.x ", " "])
+def test_a_damaged_line_is_dropped_not_shifted(read, sick, damage):
+    lines = carmen_text(sick).splitlines()
+    lines[-1] = re.sub(r" \d\.\d{3} ", damage, lines[-1], count=1)
+    with pytest.warns(UserWarning, match="dropped 1 FLASER line"):
+        assert_same(read("\n".join(lines)), sick[:-1])
+
+
+def test_a_log_without_stamps_asks_for_the_rate(read, sick):
+    text = re.sub(r" \S+ nohost \S+", "", carmen_text(sick))
+    with pytest.raises(InputError, match="--scan-hz"):
+        read(text)
+    assert_same(read(text, scan_hz=10), sick)
+
+
+def test_varying_scans_fall_into_fixed_bins(read):
+    text = robot_laser(-2, [1, 2, 3, 4], 5) + robot_laser(-2, [5, 81.91, 0, 8], 6)
+    found = read(text + robot_laser(-0.9, [9, 10], 7))
+    np.testing.assert_allclose(np.degrees(found.angles_rad), [-2, -1, 0, 1], atol=1e-9)
+    expected = [[1, 2, 3, 4], [5, np.inf, np.inf, 8], [np.nan, 9, 10, np.nan]]
+    np.testing.assert_array_equal(found.ranges_m, expected)
+
+
+def test_the_front_laser_is_read_once_and_others_by_name(read):
+    scans = [robot_laser(0, [1, 2], t) + robot_laser(0, [3, 4], t, "RAWLASER2") for t in (1, 2)]
+    text = "".join(scans) + "FLASER 2 1 2 0 0 0 0 0 0 2 host 2\n"
+    assert read(text).ranges_m.tolist() == [[1, 2]] * 2
+    assert read(text, topic="rawlaser2").ranges_m.tolist() == [[3, 4]] * 2
+    with pytest.raises(InputError, match="FLASER, RAWLASER2, ROBOTLASER1"):
+        read(text, topic="RLASER")
+
+
+@pytest.mark.parametrize(("code", "settings"), [(51.06, {}), (8.183, {"max_range_m": 8.1})])
+def test_other_codes_for_no_return(read, sick, code, settings):
+    near = Recording(
+        sick.times_s, np.where(sick.ranges_m > 8.1, np.inf, sick.ranges_m), sick.angles_rad
+    )
+    assert_same(read(carmen_text(near).replace("81.830", str(code)), **settings), near)
+
+
+def test_mounting_turns_and_mirrors(read, sick):
+    found = read(carmen_text(sick), yaw_rad=1, upside_down=True)
+    assert_same(found, Recording(sick.times_s, sick.ranges_m[:, ::-1], sick.angles_rad + 1))
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        str,
+        str.upper,
+        lambda text: "\ufeffExport of 2024\n\n" + text.replace("\n", ",,\r\n"),
+        lambda text: re.sub(r"(?<=\d)\.", ",", text.replace(",", ";")),
+        lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
+        lambda text: re.sub(r"(?m)^(\d+,\d+),\d+", r"\1,0", text),  # The driver set no stamps.
+    ],
+)
+def test_rostopic_as_people_save_it(read, spinning, respell):
+    assert_same(read(respell(rostopic_text(spinning))), spinning)
+
+
+def test_rostopic_rows_may_differ_from_their_header(read, spinning):
+    fewer = Recording(spinning.times_s, spinning.ranges_m[:, :300], spinning.angles_rad[:300])
+    found = read(rostopic_text(fewer[:1]) + rostopic_text(spinning[1:]).partition("\n")[2])
+    np.testing.assert_array_equal(found.ranges_m[1:], spinning.ranges_m[1:])
+    np.testing.assert_array_equal(found.ranges_m[0], [*fewer.ranges_m[0], *[np.nan] * 60])

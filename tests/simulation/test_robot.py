@@ -1,0 +1,159 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtclock import InputError, SimulatedRobot
+from rtclock.kernels.driving import STEP_S
+from rtclock.reference import simulator as reference
+from rtclock.simulation.floor_plan import distances_to_walls
+from rtclock.simulation.robot import PERSON_RADIUS_M, ROBOT_RADIUS_M, Door
+
+pytestmark = pytest.mark.bounds
+
+ROOM = [(0, 0, 8, 0), (8, 0, 8, 6), (8, 6, 0, 6), (0, 6, 0, 0)]
+EXACT = {"noise_m": 0, "dropout": 0, "max_range_m": 100}
+seeds = st.integers(0, 2**32)
+
+
+def discs(robot):
+    return np.pad(robot.people, ((0, 0), (0, 1)), constant_values=PERSON_RADIUS_M)
+
+
+def path(robot, scans):
+    return np.array([(robot.scan(), robot.pose)[1] for _ in range(scans)])
+
+
+@given(seeds, st.integers(1, 200), st.floats(1, 50), st.floats(0, 3), st.integers(0, 8))
+def test_casts_match_the_reference_after_every_scan(seed, beams, scan_hz, speed, people):
+    robot = SimulatedRobot(seed, beams, scan_hz, speed, people=people, max_range_m=6)
+    for _ in range(5):
+        expected = reference.cast_rays(robot.pose, robot.angles_rad, robot.walls, discs(robot))
+        expected[expected > 6] = np.inf
+        np.testing.assert_allclose(robot.cast(robot.angles_rad), expected, rtol=1e-5)
+        robot.scan()
+
+
+@given(seeds, st.lists(st.tuples(st.floats(-10, 10), st.floats(-20, 20)), min_size=1, max_size=8))
+def test_steering_matches_the_reference_after_every_step(seed, commands):
+    robot = SimulatedRobot(seed, beams=1, scan_hz=1 / STEP_S, people=0)
+    for speed, turn in commands * 8:
+        pose = robot.pose
+        if distances_to_walls(np.array([pose[:2]]), robot.walls)[0] < ROBOT_RADIUS_M + 1e-9:
+            break  # The reference does not cover a robot that already touches a wall.
+        course = np.add(pose, (0, 0, math.pi * (speed < 0)))
+        room_m = reference.room_ahead(course, ROBOT_RADIUS_M, robot.walls)
+        robot.drive(speed, turn)
+        robot.scan()
+        x, y, heading = reference.steer(pose, speed, turn, STEP_S, room_m)
+        assert robot.pose[:2] == pytest.approx((x, y), abs=1e-6)
+        assert math.remainder(robot.pose.heading_rad - heading, math.tau) == pytest.approx(
+            0, abs=1e-9
+        )
+
+
+@pytest.mark.parametrize(("view_rad", "scan_hz"), [(math.tau, 5.5), (math.pi, 10), (4.0, 75)])
+@pytest.mark.parametrize(("speed", "turn"), [(2, 0), (0, 3)])
+def test_each_beam_is_cast_from_the_pose_at_its_moment(view_rad, scan_hz, speed, turn):
+    settings = {"walls": ROOM, "start": (2, 2.5, 0), "people": 0, "field_of_view_rad": view_rad}
+    robot = SimulatedRobot(0, 45, scan_hz, **settings, **EXACT)
+    robot.drive(speed, turn)
+    for scan in range(4):
+        moments_s = (scan + np.arange(45) / 45 * view_rad / math.tau) / scan_hz
+        expected = [
+            reference.cast_rays((2 + speed * t, 2.5, turn * t), [angle], ROOM)[0]
+            for t, angle in zip(moments_s, robot.angles_rad, strict=True)
+        ]
+        np.testing.assert_allclose(robot.scan(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_autopilot_keeps_going_and_out_of_walls(seed):
+    robot = SimulatedRobot(seed, beams=1, scan_hz=4)
+    places = path(robot, 2400)[:, :2]
+    assert distances_to_walls(places, robot.walls).min() > ROBOT_RADIUS_M - 1e-3
+    travel_m = np.hypot(*np.diff(places, axis=0).T)
+    assert travel_m.max() < ROBOT_RADIUS_M * 2  # So it cannot have jumped a wall between scans.
+    assert np.convolve(travel_m, np.ones(60), "valid").min() > 1  # In any 15 s.
+    assert np.ptp(places, axis=0).max() > 8  # Longer than any room.
+
+
+def test_speed_scales_the_whole_world():
+    slow, fast = (SimulatedRobot(3, speed=s, scan_hz=10 * s) for s in (0.5, 2))
+    np.testing.assert_array_equal(slow.record(40).ranges_m, fast.record(10).ranges_m)
+
+
+def test_a_seed_gives_the_same_scans_however_they_are_taken():
+    robot, recording = SimulatedRobot(5), SimulatedRobot(5).record(2)
+    scans = [(robot.cast([0.3]), robot.scan())[1] for _ in range(20)]
+    np.testing.assert_array_equal(scans, recording.ranges_m)
+    assert recording.times_s[-1] == robot.time_s == 2
+    assert not np.array_equal(robot.twin(6).record(2).ranges_m, recording.ranges_m)
+
+
+@pytest.mark.parametrize(("people", "changes"), [(0, False), (6, True)])
+def test_a_still_sensor_sees_only_people_move(people, changes):
+    robot = SimulatedRobot(1, robot_speed_m_s=0, people=people, **EXACT)
+    start, ranges_m = robot.pose, robot.record(30).ranges_m
+    assert robot.pose == start
+    assert np.ptp(ranges_m, axis=0).any() == changes
+
+
+def test_noise_dropouts_and_the_range_limit():
+    robot = SimulatedRobot(
+        walls=ROOM, start=(2, 3, 0), people=0, speed=0, dropout=0.1, max_range_m=5.5
+    )
+    ranges_m = robot.record(200).ranges_m
+    behind = ranges_m[:, 180]
+    assert np.isinf(ranges_m[:, 0]).all()
+    assert np.isinf(behind).mean() == pytest.approx(0.1, abs=0.02)
+    assert behind[np.isfinite(behind)].mean() == pytest.approx(2, abs=0.002)
+    assert behind[np.isfinite(behind)].std() == pytest.approx(0.014, rel=0.1)
+
+
+def test_a_door_blocks_beams_and_the_robot_only_while_shut():
+    door = Door(3, 0, 3, 6, period_s=10, open_s=2)
+    robot = SimulatedRobot(walls=ROOM, doors=[door], start=(1, 3, 0), people=0, **EXACT)
+    robot.drive(0, 0)
+    assert robot.record(4).ranges_m[[10, 30], 0] == pytest.approx([7, 2])
+    robot.drive(1, 0)
+    robot.record(5.5)
+    assert robot.pose.x_m == pytest.approx(3 - ROBOT_RADIUS_M)
+    robot.record(2.5)
+    assert robot.pose.x_m > 4
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"beams": 0},
+        {"scan_hz": 0},
+        {"speed": math.nan},
+        {"seed": -1},
+        {"dropout": 2},
+        {"field_of_view_rad": 360},
+        {"walls": [(0, 0, 1)]},
+        {"walls": [(1, 1, 1, 1)]},
+        {"walls": []},
+        {"doors": [(0, 0, 1, 1, 2, 3)]},
+        {"start": (0, math.inf, 0)},
+    ],
+)
+def test_impossible_settings_are_refused_by_name(settings):
+    with pytest.raises(InputError, match=next(iter(settings)).removesuffix("s")):
+        SimulatedRobot(**settings)
+
+
+def test_a_refused_call_changes_nothing():
+    robot = SimulatedRobot()
+    before = robot.block.bytes.copy()
+    for call in (
+        lambda: robot.drive(1, math.nan),
+        lambda: robot.record(1e12),
+        lambda: robot.cast([]),
+    ):
+        with pytest.raises(InputError):
+            call()
+    np.testing.assert_array_equal(robot.block.bytes, before)
