@@ -26,16 +26,17 @@ class Cue(IntEnum):
 SHARE, X, Y, TURN, QUALITY = range(5)
 MOVE_COLUMNS = 5
 # The entries of `scene`.
-OU_PEAK, STEPS, STEP_MEAN, STEP_DEVIATION = range(4)
-SCENE_SIZE = 4
+OU_PEAK, STEPS, STEP_MEAN, STEP_DEVIATION, OPENNESS = range(5)
+SCENE_SIZE = 5
 # The entries of `gait`, which is how this robot moves. The first SHAPE_SIZE are fitted.
 LOG_TURN_RATE, LOG_NORM, LOG_POWER, PIVOT_X, PIVOT_Y, SPEED, GOOD_QUALITY, STILL_M, OU_LAG = range(
     9
 )
-SHAPE_SIZE, GAIT_SIZE = 5, 9
+USUAL_OPENNESS = 9
+SHAPE_SIZE, GAIT_SIZE = 5, 10
 # The entries of `features`.
-GUESS, ONE, SIZE, OU_EXCESS, UNEVEN, LOG_UNEVEN, TURNING, DOUBT, SLIGHT, ROUGH = range(10)
-FEATURES = 10
+GUESS, ONE, SIZE, OU_EXCESS, UNEVEN, LOG_UNEVEN, TURNING, DOUBT, SLIGHT, ROUGH, ROOM = range(11)
+FEATURES = 11
 
 _STILL_RAD = 0.02
 _QUALITY_WIDTH = 0.13  # Trust in a match rises over this share of GOOD_QUALITY.
@@ -112,9 +113,11 @@ def describe(cue: Cue, gait: Floats, moves: Floats, scene: Floats, f: Floats) ->
     f[GUESS] = ou_guess = scene[OU_PEAK] + gait[OU_LAG]
     if cue == Cue.MOTION:
         _describe_motion(gait, moves, f)
+        f[ROOM] = scene[OPENNESS] - gait[USUAL_OPENNESS]
     elif cue == Cue.MOVERS:
         f[GUESS], f[UNEVEN] = scene[STEP_MEAN], scene[STEP_DEVIATION]
         f[DOUBT] = 1.0 / math.sqrt(scene[STEPS])
+        f[SLIGHT] = 1.0 / (1.0 + (math.exp(f[GUESS]) / _SLIGHT_S) ** 4)
     f[ONE], f[SIZE] = 1.0, f[GUESS] - 1.0
     f[OU_EXCESS] = math.tanh((ou_guess - f[GUESS]) / 2)
 

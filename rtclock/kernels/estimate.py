@@ -2,12 +2,16 @@
 
 import math
 
+import numpy as np
+
 from rtclock.kernels.cues import (
     FEATURES,
     GOOD_QUALITY,
+    OPENNESS,
     OU_PEAK,
     QUALITY,
     SHARE,
+    SLIGHT,
     STEP_DEVIATION,
     STEP_MEAN,
     STEPS,
@@ -20,13 +24,12 @@ from rtclock.kernels.cues import (
     describe,
 )
 from rtclock.kernels.movers import follow_movers
-from rtclock.kernels.scan_match import MATCH_WORK, match_scans
+from rtclock.kernels.scan_match import MATCH_WORK, NO_ROW, match_scans
 from rtclock.kernels.scan_outline import MATCHER
-from rtclock.kernels.timer import TIMER, gap_count, kept_near
+from rtclock.kernels.timer import BLIND_M, TIMER, gap_count, kept_near
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, long_kernel
 from rtclock.primitives.memory import copy_bytes, header, view
-import numpy as np
 
 SCRATCH = layout(
     gaps=np.int64,
@@ -36,12 +39,16 @@ SCRATCH = layout(
     features=array(np.float64),
     posterior=array(np.float64),  # The probability of each tau.
     background_m=array(np.float32),
+    times_open=array(np.int32),
     movers=array(np.float64, ndim=3),
     match=BLOCK,
 )
 TAIL = 0.05  # Of the posterior, on each side of the reported interval.
 CENTRE, LOG_SPREAD, SKEW = range(3)  # The rows of a cue's weights.
 MAX_SPREAD = 0.6  # In log seconds. A vaguer cue is not informative.
+_FAR_PAST = 1.3  # Times max_interval_s.
+_PAUSE_SHARE = 0.4  # Of max_interval_s: the longer an interval, the rarer for all to stay still.
+_SURE = 1.3  # Times the quality at which a match is half trusted.
 _MAX_PIECES = 3
 
 
@@ -82,6 +89,7 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
 def _observe(s: Record, w: Record) -> None:
     """Fill in `moves` and `scene`."""
     moves, scene = view(w.moves), view(w.scene)
+    header(view(w.match), MATCH_WORK).later_row = NO_ROW
     for gap in range(moves.shape[0]):
         for column in range(moves.shape[1]):
             moves[gap, column] = 0.0
@@ -89,6 +97,7 @@ def _observe(s: Record, w: Record) -> None:
             _measure_move(s, w, gap)
     matcher = header(view(s.matcher), MATCHER)
     scene[STEPS], scene[STEP_MEAN], scene[STEP_DEVIATION] = follow_movers(s, matcher, w)
+    scene[OPENNESS] = _openness(s, w.gaps)
     values, best = view(s.ou_log_likelihood), 1
     for i in range(2, values.size - 1):
         if values[i] > values[best]:
@@ -96,6 +105,19 @@ def _observe(s: Record, w: Record) -> None:
     before, after = values[best] - values[best - 1], values[best] - values[best + 1]
     shift = 0.5 * (before - after) / max(before + after, abs(before - after), 1e-12)
     scene[OU_PEAK] = s.ou_first + s.ou_spacing * (best + shift)
+
+
+@helper
+def _openness(s: Record, gaps: int) -> float:
+    """The mean squashed range of the samples' returns: robots hurry where there is room."""
+    total = count = 0.0
+    for sample in range(gaps + 1):
+        for range_m in view(s.kept_m)[kept_near(s, sample / gaps)[0]]:
+            if BLIND_M < range_m < s.farthest_m:
+                total, count = total + range_m / (range_m + s.squash_m), count + 1
+            elif range_m > 1:
+                total, count = total + 1, count + 1
+    return 4 * total / max(count, 1.0)
 
 
 @helper
@@ -111,13 +133,13 @@ def _measure_move(s: Record, w: Record, gap: int) -> None:
         for piece in range(pieces):
             first = kept_near(s, (gap + piece / pieces) / w.gaps)[0]
             second = kept_near(s, (gap + (piece + 1) / pieces) / w.gaps)[0]
-            dx, dy, turned, quality = match_scans(matcher, work, kept_m[first], kept_m[second])
+            dx, dy, turned, quality = match_scans(matcher, work, kept_m, first, second)
             cos, sin = math.cos(turn), math.sin(turn)
             x, y, turn = x + cos * dx - sin * dy, y + sin * dx + cos * dy, turn + turned
             worst = min(worst, quality)
         if worst > move[QUALITY]:
             move[X], move[Y], move[TURN], move[QUALITY] = x, y, turn, worst
-        if worst >= 1.3 * view(s.gait)[GOOD_QUALITY] or span < 2 * s.stride:
+        if worst >= _SURE * view(s.gait)[GOOD_QUALITY] or span < 2 * s.stride:
             break
 
 
@@ -128,12 +150,15 @@ def _weigh_cues(s: Record, w: Record) -> bool:
     It is a Student t in log tau with 2 degrees of freedom, and a scale of its own on each side.
     """
     gait, moves, scene, f = view(s.gait), view(w.moves), view(w.scene), view(w.features)
+    taus_s, out = view(s.taus_s), view(w.posterior)
     cue = Cue.OU if s.ou_only else choose_cue(gait, moves, scene)
     if cue == Cue.NONE or (cue == Cue.OU and scene[OU_PEAK] < s.quiet_ou_peak):
+        for i in range(out.size):
+            out[i] = -taus_s[i] / (_PAUSE_SHARE * s.max_interval_s)
         return False
     w.cue = cue.value
     describe(cue, gait, moves, scene, f)
-    weights, taus_s, out = view(s.weights)[w.cue], view(s.taus_s), view(w.posterior)
+    weights = view(s.weights)[w.cue]
     centre = log_spread = skew = 0.0
     for i in range(FEATURES):
         centre += weights[CENTRE, i] * f[i]
@@ -144,8 +169,9 @@ def _weigh_cues(s: Record, w: Record) -> bool:
     for i in range(out.size):
         excess = math.log(taus_s[i]) - centre
         out[i] = -1.5 * math.log(2.0 + (excess / (above if excess > 0 else below)) ** 2)
+        out[i] -= f[SLIGHT] * taus_s[i] / (_PAUSE_SHARE * s.max_interval_s)
     matching_failed = cue == Cue.OU and not s.ou_only  # As it does when the interval is too long.
-    in_range = math.exp(centre) < taus_s[-1]
+    in_range = math.exp(centre) < _FAR_PAST * s.max_interval_s
     return in_range and math.sqrt(below * above) < MAX_SPREAD and not matching_failed
 
 

@@ -5,46 +5,60 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.kernels.scan_align import align, compare
+from rtclock.kernels.scan_align import agreement, align
 from rtclock.kernels.scan_outline import OUTLINE, find_normals, find_points, pick_points
 from rtclock.kernels.scan_search import SEARCH, search, take_peak
 from rtclock.primitives.block import BLOCK, Record, layout
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import copy_bytes, header, view
 
-MATCH_WORK = layout(earlier=OUTLINE, later=OUTLINE, search=BLOCK)
+MATCH_WORK = layout(earlier=OUTLINE, later=OUTLINE, later_row=np.int64, search=BLOCK)
+NO_ROW = -1
 
 _MIN_PICKS = 6
-_MIN_PEAKS, _MAX_PEAKS = 2, 5
+_MAX_PEAKS = 5
+_MIN_PEAKS = 2
 _CONVINCING = 0.7  # With a quality this high, no more than _MIN_PEAKS poses are tried.
+_RIVAL = 0.8  # A peak with less than this share of the first one's score is not tried,
+_PLAUSIBLE = 0.45  # unless no quality has reached this.
 _UNSEEN_CREDIT = 0.4  # Without it the best pose would be the one that overlaps most: no motion.
 _SLACK_CELLS = 1.5
 
 
 @helper
 def match_scans(
-    m: Record, work: Record, earlier_m: NDArray[np.float32], later_m: NDArray[np.float32]
+    m: Record, work: Record, scans_m: NDArray[np.float32], earlier: int, later: int
 ) -> tuple[float, float, float, float]:
-    """The later pose (x, y, turn), and its quality: 1 if all points agree, 0 if nothing shows."""
+    """The pose (x, y, turn) of one row of `scans_m` in another's frame, and the match's quality.
+
+    That is 1 if all points agree and 0 if nothing shows. The later scan's outline is kept for the
+    next match: set `work.later_row` to NO_ROW whenever the scans change.
+    """
     a, b, s = work.earlier, work.later, header(view(work.search), SEARCH)
-    for later in range(2):
-        outline = b if later else a
-        find_points(m, later_m if later else earlier_m, outline)
-        find_normals(outline)
-        pick_points(outline)
+    for row in (earlier, later):
+        copy_bytes(a, b)
+        if row != work.later_row:
+            find_points(m, scans_m[row], b)
+            find_normals(b)
+            pick_points(b)
+            work.later_row = row
     best = (0.0, 0.0, 0.0, 0.0)
     if min(a.pick_count, b.pick_count) < _MIN_PICKS:
         return best
     search(m, s, a, b)
+    top = 0
     for peak in range(_MAX_PEAKS):
+        score, pose = take_peak(s)
+        top = max(top, score)
         if peak >= _MIN_PEAKS and best[3] > _CONVINCING:
             break
-        x, y, turn = take_peak(s)
-        x, y, turn = align(m, a, b, x, y, turn, _SLACK_CELLS * s.cell_m, 6, 1)
+        if score < _RIVAL * top and best[3] > _PLAUSIBLE:
+            break
+        x, y, turn = align(m, a, b, pose, _SLACK_CELLS * s.cell_m)
         cos, sin = math.cos(turn), math.sin(turn)
-        agree, clash, unseen = compare(m, a, b, x, y, turn)
-        back = compare(m, b, a, -cos * x - sin * y, sin * x - cos * y, -turn)
-        quality = 0.5 * (agree + back[0] - clash - back[1] + _UNSEEN_CREDIT * (unseen + back[2]))
+        inverse = (-cos * x - sin * y, sin * x - cos * y, -turn)
+        quality = agreement(m, a, b, (x, y, turn), _UNSEEN_CREDIT) / 2
+        quality += agreement(m, b, a, inverse, _UNSEEN_CREDIT) / 2
         if quality > best[3]:
             best = (x, y, turn, quality)
     return best

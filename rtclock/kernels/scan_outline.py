@@ -18,9 +18,6 @@ EMPTY = -2  # In view, with no return.
 MATCHER = layout(
     reach_m=np.float64,  # The search covers moves up to this far,
     turn_rad=np.float64,  # and turns up to this wide.
-    travel_x=np.float64,  # The usual direction of travel; shorter than 1 if it varies.
-    travel_y=np.float64,
-    reverse_share=np.float64,
     farthest_m=np.float64,
     nearest_m=array(np.float32),  # Per channel: anything nearer is the robot itself.
     directions=array(np.float32, ndim=2),  # Per channel, counter-clockwise: cosine and sine.
@@ -46,6 +43,7 @@ NO_POINT = 0xFFFF
 _CHORD_M = 0.08  # A normal comes from neighbours at least this far off, to average out noise.
 _CHORD_POINTS = 10
 _BEND = 0.2  # A point is on a chord if it is within this share of the nearer end's distance.
+_BALANCE = 0.1  # A point nearer than this to its chord's end is at the edge of a jump.
 _NOISE_M = 0.01
 _ON_LINE_M = 0.04
 _SPACING_CAP_M = 0.4
@@ -62,6 +60,7 @@ def bearing_bin(x: float, y: float) -> int:
 
 @helper
 def find_points(m: Record, ranges_m: NDArray[np.float32], o: Record) -> None:
+    """Keep the returns from the world, in the order of their channels."""
     directions, nearest_m = view(m.directions), view(m.nearest_m)
     count = 0
     for channel in range(ranges_m.size):
@@ -97,6 +96,7 @@ def chord_end(o: Record, i: int, step: int) -> int:
 
 @helper
 def find_normals(o: Record) -> None:
+    """Meanwhile `weight` marks the points whose normal is their own."""
     for i in range(o.count):
         o.normal_x[i] = o.normal_y[i] = o.weight[i] = 0.0
         if 0 < i < o.count - 1:
@@ -105,9 +105,7 @@ def find_normals(o: Record) -> None:
             nx, ny = (o.y[a] - o.y[b]) / length, (o.x[b] - o.x[a]) / length
             bend = abs(nx * (o.x[i] - o.x[a]) + ny * (o.y[i] - o.y[a]))
             side = math.sqrt(min(squared_gap(o, i, a), squared_gap(o, i, b)))
-            off_a = abs(squared_gap(o, i, a) - squared_gap(o, i, b))
-            balanced = off_a < 0.8 * length * length
-            if balanced and bend < min(_BEND * side + _NOISE_M, 2 * _ON_LINE_M):
+            if side > _BALANCE * length and bend < min(_BEND * side + _NOISE_M, 2 * _ON_LINE_M):
                 o.normal_x[i], o.normal_y[i], o.weight[i] = nx, ny, 1.0
     for i in range(o.count):  # The last point of a wall takes its neighbour's normal.
         for j in range(max(i - 1, 0), min(i + 2, o.count)):

@@ -32,11 +32,14 @@ _RADIUS = _CENTRE - _HALF - 1
 _HIT = 4  # Half of MAX_PICKS hits fit in a byte.
 _CELL_PER_RANGE = 0.025
 _STEP_CELLS = 1.2  # From one turn to the next, a typical point moves this far.
+_MAX_STEP_RAD = 0.08
+_SAME_SURFACE = 0.9  # Neighbours whose normals have this cosine are joined by a line.
 _SUPPRESSED = 2  # Around a peak, this many cells and turns belong to it.
 
 
 @helper
 def draw_map(s: Record, o: Record) -> None:
+    """A cell on the outline scores _HIT, one beside it 1 less, and one diagonal to it 2 less."""
     grid, scale = view(s.grid), 1.0 / s.cell_m
     cells = grid.reshape(-1)
     for i in range(cells.size):
@@ -44,7 +47,7 @@ def draw_map(s: Record, o: Record) -> None:
     last = -1
     for i in range(o.count):
         j, steps = min(i + 1, o.count - 1), 1
-        if o.normal_x[i] * o.normal_x[j] + o.normal_y[i] * o.normal_y[j] > 0.9:
+        if o.normal_x[i] * o.normal_x[j] + o.normal_y[i] * o.normal_y[j] > _SAME_SURFACE:
             steps = min(int(math.sqrt(squared_gap(o, i, j)) * scale) + 1, PATCH)
         for step in range(steps):
             x = (o.x[i] + (o.x[j] - o.x[i]) * step / steps) * scale + _CENTRE + 0.5
@@ -71,7 +74,7 @@ def search(m: Record, s: Record, earlier: Record, later: Record) -> None:
     """Score every pose within the matcher's reach and turn."""
     s.cell_m = max(m.reach_m / (_HALF - 1), _CELL_PER_RANGE * later.mean_range_m)
     s.step_rad = max(_STEP_CELLS * s.cell_m / later.mean_range_m, m.turn_rad / (MAX_TURNS // 2))
-    s.step_rad = min(s.step_rad, 0.08)
+    s.step_rad = min(s.step_rad, _MAX_STEP_RAD)
     half_turns = min(int(m.turn_rad / s.step_rad + 0.5), MAX_TURNS // 2)
     s.turns = 2 * half_turns + 1
     draw_map(s, earlier)
@@ -95,18 +98,19 @@ def search(m: Record, s: Record, earlier: Record, later: Record) -> None:
 
 
 @helper
-def take_peak(s: Record) -> tuple[float, float, float]:
-    """The best pose left, which is then struck out with its neighbours."""
-    scores, peaks, best, cell = view(s.scores), view(s.peaks), 0, 0
+def take_peak(s: Record) -> tuple[int, tuple[float, float, float]]:
+    """The best score left and its pose, which is then struck out with its neighbours."""
+    scores, peaks, best, cell = view(s.scores), view(s.peaks), np.int64(0), 0
     for turn in range(s.turns):
         if peaks[turn] > peaks[best]:
             best = turn
     while scores[best, cell] != peaks[best]:
         cell += 1
-    row, column = cell // PATCH, cell % PATCH
+    row, column, score = cell // PATCH, cell % PATCH, np.int64(peaks[best])
     for turn in range(max(best - _SUPPRESSED, 0), min(best + _SUPPRESSED + 1, s.turns)):
         for y in range(max(row - _SUPPRESSED, 0), min(row + _SUPPRESSED + 1, PATCH)):
             for x in range(max(column - _SUPPRESSED, 0), min(column + _SUPPRESSED + 1, PATCH)):
                 scores[turn, y * PATCH + x] = 0
         note_peak(s, turn)
-    return (column - _HALF) * s.cell_m, (row - _HALF) * s.cell_m, (best - s.turns // 2) * s.step_rad
+    x_m, y_m = (column - _HALF) * s.cell_m, (row - _HALF) * s.cell_m
+    return score, (x_m, y_m, (best - s.turns // 2) * s.step_rad)

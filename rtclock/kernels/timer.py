@@ -32,6 +32,7 @@ TIMER = layout(
     ou=BLOCK,
     taus_s=array(np.float64),  # Evenly spaced in their logarithm.
     log_prior=array(np.float64),  # A density per second.
+    max_interval_s=np.float64,
     prior_low_s=np.float64,
     prior_high_s=np.float64,
     # The rest is for the default method: see estimate.py and cues.py.
@@ -90,7 +91,7 @@ def kept_near(s: Record, share: float) -> tuple[int, int]:
 def timer_weigh_ou(block: Bytes) -> None:
     """Store the OU log-likelihood of the samples so far. The interval may go on afterwards.
 
-    The paper's channels are z-scored ranges. The default's are squashed first, so that a glimpse
+    The paper's channels are z-scored ranges, with 0 for no return. The default's are squashed first, so that a glimpse
     down a corridor does not outweigh the rest, and hold their value while a return is missing.
     """
     s = header(block, TIMER)
@@ -106,8 +107,7 @@ def timer_weigh_ou(block: Bytes) -> None:
         for i in range(y.size):
             range_m = ranges_m[i * step]
             if s.paper:
-                value = max(min(range_m, farthest_m), -farthest_m)
-                y[i] = 0.0 if math.isnan(range_m) else (value - means[i]) * scales[i]
+                y[i] = (range_m - means[i]) * scales[i] if math.isfinite(range_m) else 0.0
             elif BLIND_M < range_m < farthest_m:
                 y[i] = (range_m / (range_m + squash_m) - means[i]) * scales[i]
         if sample >= 0:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.kernels.cues import FEATURES, MOVE_COLUMNS, SCENE_SIZE
+from rtclock.kernels.cues import FEATURES, MOVE_COLUMNS, SCENE_SIZE, Cue
 from rtclock.kernels.estimate import SCRATCH, TAIL
 from rtclock.kernels.movers import MAX_MOVERS
 from rtclock.kernels.scan_match import MATCH_WORK
@@ -50,6 +50,7 @@ def timer_block(model: TimeModel) -> Block:
         taus_s=model.taus_s,
         log_prior=log_prior,
         matcher=_matcher_block(model),
+        max_interval_s=model.max_interval_s,
         prior_low_s=prior_low_s,
         prior_high_s=prior_high_s,
         ou_first=np.log(OU_CUE_DECAYS[0]),
@@ -68,10 +69,12 @@ def scratch_block(model: TimeModel) -> Block:
     )
     return Block(
         SCRATCH,
+        cue=Cue.NONE,
         moves=(model.samples - 1, MOVE_COLUMNS),
         scene=SCENE_SIZE,
         features=FEATURES,
         background_m=model.beams.size,
+        times_open=model.beams.size,
         movers=(2, MAX_MOVERS, 2),
         posterior=model.taus_s.size,
         match=Block(MATCH_WORK, search=search),

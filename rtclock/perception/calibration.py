@@ -14,8 +14,14 @@ from rtclock.kernels.timer import BLIND_M
 from rtclock.models.scans import Recording
 from rtclock.perception.channels import paper_channels, robust_channels, survey
 from rtclock.perception.cue_fit import Fit, Observations, fit_cues, usual_cues
-from rtclock.perception.model import MAX_INTERVAL_S, MAX_SAMPLES, Search, Settings, TimeModel
-from rtclock.perception.model import Method as Method
+from rtclock.perception.model import (
+    MAX_INTERVAL_S,
+    MAX_SAMPLES,
+    Method,
+    Search,
+    Settings,
+    TimeModel,
+)
 from rtclock.perception.priors import Prior, prior_density, tau_grid
 from rtclock.perception.timeline import Timeline, Windows
 from rtclock.perception.timer import IntervalTimer
@@ -60,13 +66,7 @@ def calibrate(
     """
     if not isinstance(recording, Recording):
         raise InputError("calibrate() needs a Recording: read_recording(path) makes one.")
-    if method not in get_args(Method):
-        raise InputError(f"method must be {' or '.join(get_args(Method))}, not {method!r}.")
-    max_interval_s = check_number("max_interval_s", max_interval_s, 0, MAX_INTERVAL_S, above=True)
-    if samples is None:
-        needed = max(_MIN_SAMPLES, math.ceil(max_interval_s / _MATCHABLE_GAP_S) + 1)
-        samples = _PAPER_SAMPLES if method == "paper" else min(needed, MAX_SAMPLES)
-    samples = check_integer("samples", samples, 2, MAX_SAMPLES)
+    samples, max_interval_s = check_settings(max_interval_s, method, samples), float(max_interval_s)
     taus_s = tau_grid(max_interval_s, method)
     density = prior_density(prior, taus_s, max_interval_s)
     report = progress or (lambda share: None)
@@ -88,6 +88,17 @@ def calibrate(
         model = _add_cues(model, recording, timeline, report)
     report(1.0)
     return model
+
+
+def check_settings(max_interval_s: float, method: Method, samples: int | None) -> int:
+    """Refuse impossible settings, and return the number of samples."""
+    if method not in get_args(Method):
+        raise InputError(f"method must be {' or '.join(get_args(Method))}, not {method!r}.")
+    check_number("max_interval_s", max_interval_s, 0, MAX_INTERVAL_S, above=True)
+    if samples is None:
+        needed = max(_MIN_SAMPLES, math.ceil(max_interval_s / _MATCHABLE_GAP_S) + 1)
+        samples = _PAPER_SAMPLES if method == "paper" else min(needed, MAX_SAMPLES)
+    return check_integer("samples", samples, 2, MAX_SAMPLES)
 
 
 def _check_recording(recording: Recording, timeline: Timeline, max_interval_s: float) -> None:
@@ -183,12 +194,8 @@ def _observe(
     timer, order = IntervalTimer(model), np.argsort(windows.first + windows.last, kind="stable")
     moves, scenes = [], []
     for first, last in zip(windows.first[order], windows.last[order], strict=True):
-        timer.start()
-        for ranges_m in recording.ranges_m[
-            first : last + 1 : max((last - first) // (model.samples - 1), 1)
-        ]:
-            timer.update(ranges_m)
-        timer.estimate()
+        stride = max((last - first) // (model.samples - 1), 1)
+        timer.measure(recording.ranges_m[first : last + 1 : stride])
         moves.append(timer.scratch["moves"].copy())
         scenes.append(timer.scratch["scene"].copy())
         report(len(moves) / order.size)

@@ -39,18 +39,16 @@ def survey(recording: Recording) -> Floats:
 
 
 def paper_channels(recording: Recording, timeline: Timeline) -> Channels:
-    """Every beam that varies, z-scored. No return counts as the greatest range seen."""
-    ranges_m = survey(recording)
-    farthest_m = float(np.abs(ranges_m[np.isfinite(ranges_m)]).max())
-    clipped = np.ma.masked_invalid(ranges_m.clip(-farthest_m, farthest_m))
-    beams = np.flatnonzero(np.ma.ptp(clipped, axis=0).filled(0) > 0)
-    means, scales = clipped.mean(axis=0).data[beams], 1 / clipped.std(axis=0).data[beams]
+    """Every beam that varies, z-scored. No return counts as the beam's mean."""
+    returns = np.ma.masked_invalid(survey(recording))
+    beams = np.flatnonzero(np.ma.ptp(returns, axis=0).filled(0) > 0)
+    means, scales = returns.mean(axis=0).data[beams], 1 / returns.std(axis=0).data[beams]
     stretches = [
-        np.nan_to_num((part.clip(-farthest_m, farthest_m) - means) * scales)
+        np.nan_to_num((part - means) * scales, posinf=0, neginf=0)
         for part in _fit_stretches(recording, timeline, beams)
     ]
     ou = OUChannels(*fit_ou(stretches, timeline.period_s), step=1, squash_m=0.0)
-    return Channels(beams, np.zeros(beams.size), farthest_m, ou, means, scales)
+    return Channels(beams, np.zeros(beams.size), _FARTHEST_M, ou, means, scales)
 
 
 def robust_channels(recording: Recording, timeline: Timeline) -> Channels:

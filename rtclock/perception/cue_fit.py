@@ -20,17 +20,19 @@ _USUAL = {
     (Cue.MOTION, CENTRE, c.ONE): (0.0, 3.0),
     (Cue.MOTION, CENTRE, c.SIZE): (0.0, 0.05),
     (Cue.MOTION, CENTRE, c.OU_EXCESS): (0.0, 0.1),
-    (Cue.MOTION, CENTRE, c.UNEVEN): (0.0, 0.3),
-    (Cue.MOTION, CENTRE, c.ROUGH): (0.0, 0.05),
+    (Cue.MOTION, CENTRE, c.UNEVEN): (0.1, 0.3),
+    (Cue.MOTION, CENTRE, c.ROUGH): (0.02, 0.05),
+    (Cue.MOTION, CENTRE, c.ROOM): (-0.2, 0.1),
     (Cue.MOTION, CENTRE, c.TURNING): (0.0, 0.3),
     (Cue.MOTION, CENTRE, c.DOUBT): (0.0, 0.3),
-    (Cue.MOTION, LOG_SPREAD, c.ONE): (-2.0, 1.5),
+    (Cue.MOTION, LOG_SPREAD, c.ONE): (-2.4, 1.5),
     (Cue.MOTION, LOG_SPREAD, c.SIZE): (0.0, 0.2),
-    (Cue.MOTION, LOG_SPREAD, c.LOG_UNEVEN): (0.4, 0.3),
+    (Cue.MOTION, LOG_SPREAD, c.LOG_UNEVEN): (0.5, 0.3),
+    (Cue.MOTION, LOG_SPREAD, c.ROUGH): (0.15, 0.3),
     (Cue.MOTION, LOG_SPREAD, c.TURNING): (0.5, 0.7),
     (Cue.MOTION, LOG_SPREAD, c.DOUBT): (1.0, 0.7),
     (Cue.MOTION, LOG_SPREAD, c.SLIGHT): (3.0, 0.5),
-    (Cue.MOTION, SKEW, c.ONE): (0.2, 0.3),
+    (Cue.MOTION, SKEW, c.ONE): (0.05, 0.3),
     (Cue.MOTION, SKEW, c.UNEVEN): (0.0, 0.7),
     (Cue.MOVERS, CENTRE, c.GUESS): (1.0, 0.0),
     (Cue.MOVERS, CENTRE, c.ONE): (0.1, 1.0),
@@ -40,6 +42,7 @@ _USUAL = {
     (Cue.MOVERS, LOG_SPREAD, c.ONE): (-1.6, 0.5),
     (Cue.MOVERS, LOG_SPREAD, c.UNEVEN): (0.7, 0.5),
     (Cue.MOVERS, LOG_SPREAD, c.DOUBT): (0.3, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, c.SLIGHT): (3.0, 0.5),
     (Cue.MOVERS, SKEW, c.ONE): (0.0, 0.3),
     (Cue.OU, CENTRE, c.GUESS): (1.0, 0.0),
     (Cue.OU, CENTRE, c.ONE): (0.0, 3.0),
@@ -48,11 +51,13 @@ _USUAL = {
     (Cue.OU, LOG_SPREAD, c.SIZE): (0.0, 0.2),
 }
 _SHAPE_FREEDOM = np.array([0.7, 1.0, 1.0, 0.3, 0.3])  # As above, for the fitted part of the gait.
-_USUAL_LOG_NORM, _USUAL_LOG_POWER = 1.0, 1.0
+_USUAL_LOG_NORM, _USUAL_LOG_POWER = 1.2, 1.3
 _INDEPENDENT_S = 3.0  # A recording holds about one independent window in this many seconds.
 _SHORTFALL = 4.0  # With n independent windows, spreads are widened by 1 + _SHORTFALL / n.
-_LEAST_SPREAD = 0.02
-_DRIFT = 0.5
+_T2_AT_90 = 2.92  # Real misses have lighter or heavier tails than the t distribution,
+_RESCALE = (0.7, 1.3)  # so the spread is rescaled within these limits to hold 90% of them.
+_LEAST_SPREAD = 0.015
+_DRIFT = 0.7
 _DRIFT_BLOCKS = 6
 _MIN_WINDOWS = 12
 _GOOD_QUALITY_SHARE, _MIN_GOOD_QUALITY = 0.45, 0.15
@@ -61,8 +66,13 @@ _TURNING_RADIUS_M = 0.3
 _STILL_M, _STILL_PER_REACH = 0.025, 0.02
 _OU_ADVANTAGE = 0.9
 _QUIET_MARGIN = 1.0
+_MAX_FREEDOMS = 3.0
+# The search converges soonest in units that each change the fit by about as much.
+_SHAPE_UNITS = np.array([0.3, 1.0, 1.0, 0.3, 0.3])
+_ROW_UNITS = np.array([[0.1], [1.0], [1.0]])
+_TOLERANCE = 1e-5
 _STEP = 1e-5
-_ITERATIONS = 40
+_ITERATIONS = 25
 
 
 class Observations(NamedTuple):
@@ -155,6 +165,7 @@ def _first_gait(seen: Observations, reach_m: float) -> Floats:
     gait[c.GOOD_QUALITY] = max(_GOOD_QUALITY_SHARE * quality, _MIN_GOOD_QUALITY)
     gait[c.STILL_M] = max(_STILL_M, _STILL_PER_REACH * reach_m)
     gait[c.OU_LAG] = np.median(np.log(seen.lengths_s) - seen.scenes[:, c.OU_PEAK])
+    gait[c.USUAL_OPENNESS] = np.median(seen.scenes[:, c.OPENNESS])
     moving = _describe(gait, seen)[0] == Cue.MOTION
     if moving.any():
         gaps_s = seen.moves[..., c.SHARE] * seen.lengths_s[:, None]
@@ -191,7 +202,7 @@ def _surprise(rows: Floats, truth: Floats) -> Floats:
 def _fit_cue(
     cue: Cue, gait: Floats, seen: Observations, chosen: NDArray[np.bool_]
 ) -> tuple[Floats, Floats]:
-    """The gait and this cue's weights. The search runs in units of each parameter's freedom."""
+    """The gait and this cue's weights."""
     from scipy.optimize import minimize
 
     independent = min(seen.duration_s * chosen.mean() / _INDEPENDENT_S, chosen.sum())
@@ -199,10 +210,13 @@ def _fit_cue(
     truth, (usual, freedom) = np.log(seen.lengths_s), _usual_weights()[:, cue]
     free, shapes = freedom > 0, c.SHAPE_SIZE if cue == Cue.MOTION else 0
 
+    units = np.r_[_SHAPE_UNITS[:shapes], np.broadcast_to(_ROW_UNITS, free.shape)[free]]
+    limits = np.r_[_SHAPE_FREEDOM[:shapes], freedom[free]] / units
+
     def unpack(x: Floats) -> tuple[Floats, Floats]:
         shaped, weights = gait.copy(), usual.copy()
-        shaped[:shapes] += x[:shapes] * _SHAPE_FREEDOM[:shapes]
-        weights[free] += x[shapes:] * freedom[free]
+        shaped[:shapes] += (x * units)[:shapes]
+        weights[free] += (x * units)[shapes:]
         return shaped, weights
 
     def cost(x: Floats) -> tuple[float, Floats]:
@@ -212,17 +226,20 @@ def _fit_cue(
         nudges = np.eye(3, 4, 1)[..., None] * _STEP
         surprise, *nudged = _surprise(rows[:, None] + nudges, truth)
         slopes = (np.array(nudged) - surprise) / _STEP / truth.size
-        gradient = np.r_[np.zeros(shapes), (slopes @ features * freedom)[free]]
+        gradient = np.r_[np.zeros(shapes), (slopes @ features)[free]] * units
         for i in range(shapes):
             moved = _describe(unpack(x + _STEP * (np.arange(x.size) == i))[0], seen)[1]
             gradient[i] = np.vdot(slopes, weights @ (moved - features).T) / _STEP
-        return surprise.mean() + x @ x / 2 / independent, gradient + x / independent
+        pull = x / limits**2 / independent
+        return surprise.mean() + x @ pull / 2, gradient + pull
 
-    start = np.zeros(shapes + free.sum())
-    found = minimize(
-        cost, start, jac=True, bounds=[(-3, 3)] * start.size, options={"maxiter": _ITERATIONS}
-    )
+    bounds = np.outer(limits, [-_MAX_FREEDOMS, _MAX_FREEDOMS])
+    options = {"maxiter": _ITERATIONS, "ftol": _TOLERANCE}
+    found = minimize(cost, np.zeros(units.size), jac=True, bounds=bounds, options=options)
     shaped, weights = unpack(found.x)
+    centre, log_spread, skew = weights @ _describe(shaped, seen, cue == Cue.OU)[1].T
+    misses = np.abs(truth - centre) / np.exp(log_spread + np.sign(truth - centre) * skew)
+    weights[LOG_SPREAD, c.ONE] += np.log(np.clip(np.percentile(misses, 90) / _T2_AT_90, *_RESCALE))
     weights[LOG_SPREAD, c.ONE] += np.log1p(_SHORTFALL / max(independent, _SHORTFALL))
     return shaped, weights
 

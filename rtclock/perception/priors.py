@@ -17,9 +17,11 @@ _PRIORS: dict[str, Callable[[Floats], ArrayLike]] = {
 _TAUS = 256
 _SHORTEST_S = 0.1
 _SHORTEST_SHARE = 0.01
-# The default's grid runs on a little, or every estimate of the longest interval would be low.
-_OVERHANG = 1.3
+# The default's grid runs on past max_interval_s, under a prior that fades to a thin tail: with a
+# hard end, every estimate of the longest interval would be low, and a longer one could not show.
+_OVERHANG = 3.0
 _FADE = 0.1  # In log seconds.
+_TAIL = 0.01
 
 
 def tau_grid(max_interval_s: float, method: Method) -> Floats:
@@ -41,4 +43,4 @@ def prior_density(prior: Prior, taus_s: Floats, max_interval_s: float) -> Floats
             f"each of the durations it is given ({taus_s[0]:.3g} to {taus_s[-1]:.3g} s)."
         )
     past = np.log(taus_s / max_interval_s).clip(min=0)
-    return density / density.max() * np.exp(-0.5 * (past / _FADE) ** 2)
+    return density / density.max() * np.maximum(np.exp(-0.5 * (past / _FADE) ** 2), _TAIL)

@@ -1,11 +1,13 @@
 """How long an interval felt, from its scans alone."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError
+from rtclock.kernels.cues import Cue
 from rtclock.kernels.estimate import timer_estimate
 from rtclock.kernels.timer import timer_start, timer_update, timer_weigh_ou
 from rtclock.models.scans import Scan
@@ -49,6 +51,11 @@ class IntervalTimer:
         self.estimate()
         return self.scratch["posterior"].copy()
 
+    @property
+    def cue(self) -> str:
+        """What the latest estimate rested on: "motion", "movers", "ou" or "none"."""
+        return Cue(self.scratch["cue"]).name.lower()
+
     def start(self) -> None:
         """Begin a new interval. Its first scan is the next one given."""
         timer_start(self.block.bytes)
@@ -75,3 +82,10 @@ class IntervalTimer:
         """The length of the interval so far, which may then go on."""
         timer_weigh_ou(self.block.bytes)
         return Estimate(*timer_estimate(self.block.bytes, self.scratch.bytes))
+
+    def measure(self, scans: Iterable[ArrayLike | Scan]) -> Estimate:
+        """Time a whole interval: `start`, `update` with each scan, and `estimate`."""
+        self.start()
+        for scan in scans:
+            self.update(scan)
+        return self.estimate()
