@@ -26,7 +26,7 @@ Script = tuple[NDArray[np.int8], NDArray[np.float64], NDArray[np.int64]]
 
 
 def _script(steps: int) -> Script:
-    """Each step's cue or -1, reward and only allowed action. Random actions keep all traces alive."""
+    """Each step's cue or -1, reward and only allowed action. Random ones keep all traces alive."""
     phase = np.arange(steps) % TRIAL_STEPS
     onsets = np.select([phase == 0, phase == REWARD_STEP], [0, 1], -1).astype(np.int8)
     return onsets, (onsets == 1) * 1.0, np.random.default_rng(0).integers(ACTIONS, size=steps)

@@ -11,7 +11,9 @@ from rtclock.trial_table import Table, table
 
 Floats = NDArray[np.float64]
 
-_STEEPEST = 1e3  # In units of 1 / the intervals' mean. A perfect step has no finite slope.
+# The fit counts time in the intervals' mean.
+_FIRST_GUESS = (1.0, 5.0)  # midpoint and slope
+_STEEPEST = 1e3  # A perfect step has no finite slope.
 
 
 class Curve(NamedTuple):
@@ -35,21 +37,23 @@ def choices(trials: Table) -> Table:
     return table(interval_s=intervals_s, share_long=shares)
 
 
+def _logistic(x: Floats, midpoint: float, slope: float) -> Floats:
+    return 0.5 + 0.5 * np.tanh(0.5 * slope * (x - midpoint))
+
+
 def fit_curve(points: Table) -> Curve:
-    """By maximum likelihood, with each interval counting alike."""
-    from scipy.optimize import minimize
+    """By least squares, with each interval counting alike."""
+    from scipy.optimize import least_squares
 
     seconds, shares = points["interval_s"], points["share_long"]
     if seconds.size < 2 or shares[-1] <= shares[0]:
         return Curve(points, math.nan, math.nan)
     unit_s = seconds.mean()
-
-    def cost(guess: Floats) -> float:
-        logits = guess[1] * (seconds / unit_s - guess[0])
-        return float(np.sum(np.logaddexp(0, logits) - shares * logits))
-
-    bounds = [(1 / _STEEPEST, _STEEPEST)] * 2
-    midpoint, slope = minimize(cost, [1.0, 5.0], bounds=bounds, method="Nelder-Mead").x
+    midpoint, slope = least_squares(
+        lambda guess: _logistic(seconds / unit_s, *guess) - shares,
+        _FIRST_GUESS,
+        bounds=(1 / _STEEPEST, _STEEPEST),
+    ).x
     return Curve(points, midpoint * unit_s, slope / unit_s)
 
 
@@ -57,6 +61,5 @@ def draw_curve(axes: Figure, curve: Curve, label: str) -> None:
     seconds = curve.points["interval_s"]
     (dots,) = axes.plot(seconds, curve.points["share_long"], "o", label=label)
     fine_s = np.linspace(seconds[0], seconds[-1], 200) if seconds.size else seconds
-    fitted = 0.5 + 0.5 * np.tanh(0.5 * curve.slope_per_s * (fine_s - curve.midpoint_s))
-    axes.plot(fine_s, fitted, color=dots.get_color())
+    axes.plot(fine_s, _logistic(fine_s, curve.midpoint_s, curve.slope_per_s), color=dots.get_color())
     axes.set(xlabel="True interval (s)", ylabel="Share of long answers", ylim=(-0.03, 1.03))

@@ -12,6 +12,7 @@ geometric series and a table.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.geometric import LANES, multiply_by_series
@@ -27,6 +28,7 @@ MICROSTIMULI = layout(
     kept_per_step=np.float64,  # exp(-(1 - xi))
     sharpness=np.float64,  # u
     unit_norm=np.bool_,
+    ramps=np.bool_,
     bias=np.float64,  # If not zero, a constant feature after the cues'.
     count=np.int64,  # m
     size=np.int64,  # of the feature vector
@@ -46,33 +48,45 @@ def fade(s: Record, steps: int) -> None:
             heights[cue] = height if height > NEGLIGIBLE else 0.0
 
 
+@helper
+def _reshape(s: Record, row: NDArray[np.float64], h: float) -> None:
+    """Scale a row of bare Gaussians, and follow it with its ramps: running sums, from -1 to 1."""
+    m, total, squares = s.count, 0.0, 0.0
+    for j in range(m):
+        total += row[j]
+        squares += row[j] * row[j]
+    scale = 1 / math.sqrt(squares) if s.unit_norm else h * _GAUSSIAN_PEAK
+    below, ramp_scale = 0.0, 1 / (total * math.sqrt(m))
+    for j in range(m):
+        if s.ramps:
+            row[m + j] = (2 * below + row[j] - total) * ramp_scale
+        below += row[j]
+        row[j] *= scale
+
+
 @vector_helper
 def read_out(s: Record) -> None:
     """Bring `features` up to date with `heights`."""
-    heights, bell, m, u = view(s.heights), view(s.bell), s.count, s.sharpness
-    reach = (bell.size - LANES) >> 1
+    heights, bell, features = view(s.heights), view(s.bell), view(s.features)
+    m, u, per_cue = s.count, s.sharpness, s.count << s.ramps
+    reach, reshaped = (bell.size - LANES) >> 1, s.unit_norm or s.ramps
     for cue in range(heights.size):
         # Rows go in order, since each may spill up to LANES values into the next.
-        row, h = view(s.features)[cue * m :], heights[cue]
+        row, h = features[cue * per_cue :], heights[cue]
         n = int(h * m + 0.5)
         low, high = max(1, n - reach), min(m, n + reach)
         if h < 0.0 or low > 1 or high < m:
-            for j in range(m):
+            for j in range(per_cue):
                 row[j] = 0.0
         if h < 0.0:
             continue
         d = h * m - n
-        first = math.exp(u * d * (2 * (low - n) - d)) * (1.0 if s.unit_norm else h * _GAUSSIAN_PEAK)
+        first = math.exp(u * d * (2 * (low - n) - d)) * (1.0 if reshaped else h * _GAUSSIAN_PEAK)
         ratio = math.exp(2 * u * d)
         multiply_by_series(row[low - 1 :], bell[reach + low - n :], high - low + 1, first, ratio)
-        if s.unit_norm:
-            total = 0.0
-            for j in range(m):
-                total += row[j] * row[j]
-            scale = 1 / math.sqrt(total)
-            for j in range(m):
-                row[j] *= scale
-    view(s.features)[heights.size * m] = s.bias
+        if reshaped:
+            _reshape(s, row, h)
+    features[heights.size * per_cue] = s.bias
 
 
 @kernel

@@ -26,6 +26,7 @@ ANY_ACTION = -1  # As a bit mask. Its sign bit stands for the actions from 63 on
 LAST_MASK_BIT = 63
 NO_EPISODE, IN_EPISODE, BAD_FEATURES, DIVERGED = -1, -2, -3, -4
 _LEAST_SCALE = 2.0**-10  # Below it, `base` and `gain traces` would cancel and lose digits.
+_LEAST_NORM = 0.01  # Faint features are not boosted without limit.
 _USUAL_RATE = 0.01  # A state's usual value is a mean over about 100 visits.
 
 # All that `td_abort` takes back. Each has a twin, NAME_before, from the start of the episode.
@@ -97,7 +98,7 @@ def _add_to_traces(t: Record, x: Vector) -> None:
         norm = 0.0
         for j in range(x.size):
             norm += x[j] * x[j]
-        rate /= max(norm, NEGLIGIBLE)
+        rate /= max(norm, _LEAST_NORM)
     base, traces = view(t.base)[t.state, t.action], view(t.traces)[t.state, t.action]
     step = rate / t.scale
     offset = step * t.gain
@@ -190,8 +191,9 @@ def td_end(block: Bytes, reward: float) -> bool:
     t = header(block, TD)
     if not t.in_episode:
         return False
-    if _learn(t, reward - view(t.q_values)[t.action]) != 0.0:
-        t.worst_reward = min(t.worst_reward, reward)
+    _learn(t, reward - view(t.q_values)[t.action])
+    if not t.frozen and -math.inf < reward < t.worst_reward:
+        t.worst_reward = reward
     _settle(t, 0.0)
     t.in_episode = False
     return True
@@ -221,6 +223,6 @@ def td_checked_step(block: Bytes, starting: bool, reward: float, x: Vector, allo
         bad += not math.isfinite(x[j])
     if bad:
         return BAD_FEATURES
-    if not starting and not math.isfinite(t.td_error):
+    if not math.isfinite(t.td_error):
         return DIVERGED
     return td_step(t, reward, np.int64(0), x, np.int64(1), allowed)

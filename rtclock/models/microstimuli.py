@@ -21,7 +21,8 @@ class Microstimuli:
 
     A cue's trace is exp(-(1 - decay) steps) high. Gaussians of SD `width`, centred on the heights
     1 / count ... 1, read it. With `unit_norm` each cue's features keep a length of 1 as the trace
-    fades. A `bias` other than 0 is added as a last, constant feature.
+    fades. `ramps` follows them with `count` more that rise as it fades, so that what is learned
+    extends to earlier and later times. A `bias` other than 0 is a last, constant feature.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Microstimuli:
         decay: float = 0.985,
         *,
         unit_norm: bool = False,
+        ramps: bool = False,
         bias: float = 0.0,
     ) -> None:
         self.cues = check_integer("cues", cues, 1, MAX_FEATURES)
@@ -44,7 +46,7 @@ class Microstimuli:
             )
         fade = 1 - check_number("decay", decay, 0, 1)
         bias = check_number("bias", bias)
-        self.size = self.cues * self.count + (bias != 0)
+        self.size = self.cues * self.count * (2 if ramps else 1) + (bias != 0)
         sharpness = 0.5 / (width * self.count) ** 2
         reach = min(self.count, math.ceil(math.sqrt(-math.log(NEGLIGIBLE) / sharpness)))
         bell = np.exp(-sharpness * np.arange(-reach, reach + 1) ** 2)
@@ -54,6 +56,7 @@ class Microstimuli:
             kept_per_step=math.exp(-fade),
             sharpness=sharpness,
             unit_norm=bool(unit_norm),
+            ramps=bool(ramps),
             bias=bias,
             count=self.count,
             size=self.size,
@@ -73,7 +76,7 @@ class Microstimuli:
         return self._advance(0)
 
     def step(self, onsets: Iterable[int] = (), elapsed: int = 1) -> NDArray[np.float64]:
-        """Let `elapsed` steps pass, start the cues numbered in `onsets`, and return the features."""
+        """Let `elapsed` steps pass, start the cues numbered in `onsets`; return the features."""
         elapsed = check_integer("elapsed", elapsed, 1)
         if not isinstance(onsets, Iterable):
             raise InputError(f"onsets must be a list of cue numbers, such as [0], not {onsets!r}.")

@@ -1,4 +1,4 @@
-"""Temporal-difference learning over any features: the base of TimingAgent, and a tool of its own."""
+"""Temporal-difference learning over any features: a tool of its own, and TimingAgent's base."""
 
 import math
 from collections.abc import Iterable

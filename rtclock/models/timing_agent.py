@@ -31,12 +31,11 @@ from rtclock.models.td_learner import (
 from rtclock.primitives.block import Block
 
 _ACTIONS = tuple(Action)
-_STATES = {state: int(state) for state in State}
 _TONE, _NO_EPISODE, _AFTER_A_TONE = map(
     int, (State.TONE, Progress.NO_EPISODE, Progress.AFTER_A_TONE)
 )
 _MAX_MICROSTIMULI = 100_000
-_BIAS = 0.6  # Beside unit-norm microstimuli, a quarter of each lesson applies to all durations.
+_BIAS = 0.6  # Against microstimuli of length 1. It applies a share of each lesson to all times.
 _TIE_BREAK = 0.01  # The spread of first values, so that the seed sets the order of first tries.
 _HALVING_VISITS = 10.0
 
@@ -56,6 +55,7 @@ _DEFAULT_AND_PAPER: dict[str, tuple[Any, Any]] = {
     "printed_order": (False, True),
     "weights_per_state": (True, False),
     "normalised": (True, False),
+    "ramps": (True, False),
 }
 _FRACTIONS = (
     "learning_rate",
@@ -86,6 +86,7 @@ class AgentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     printed_order: bool | None = None
     weights_per_state: bool | None = None
     normalised: bool | None = None
+    ramps: bool | None = None
 
     def build(self, seed: int) -> "TimingAgent":
         return TimingAgent(seed, **msgspec.structs.asdict(self))
@@ -105,6 +106,11 @@ def _resolve(given: dict[str, Any]) -> dict[str, Any]:
         if chosen[name] is None:
             chosen[name] = paper if chosen["method"] == "paper" else default
     return chosen
+
+
+def _is_state_number(value: object) -> bool:
+    """An Action is a whole number too, but not one that was meant as a state."""
+    return (type(value) is int or isinstance(value, np.integer)) and value in tuple(State)
 
 
 def _first_weights(seed: int, chosen: dict[str, Any], features: int) -> NDArray[np.float64]:
@@ -135,6 +141,7 @@ class TimingAgent(EpisodicLearner):
             chosen["width"],
             chosen["decay"],
             unit_norm=chosen["normalised"],
+            ramps=chosen["ramps"],
             bias=_BIAS if check_number("optimism", chosen["optimism"], 0) else 0.0,
         )
         weights = _first_weights(seed, chosen, stimuli.size)
@@ -170,9 +177,11 @@ class TimingAgent(EpisodicLearner):
         `elapsed` counts the steps since the last call.
         """
         reward, mask = check_reward(reward), action_mask(allowed, len(_ACTIONS))
-        if not isinstance(state, int | np.integer) or (code := _STATES.get(state)) is None:
+        if type(state) is not State and not _is_state_number(state):
             raise InputError(f"state must be State.INIT, TONE or INTERVAL, not {state!r}.")
-        elapsed = 1 if elapsed == 1 else check_integer("elapsed", elapsed, 1)
+        if type(elapsed) is not int or elapsed != 1:
+            elapsed = check_integer("elapsed", elapsed, 1)
+        code = int(state)
         perceived = self._check_perceived(code, perceived_steps)
         return _ACTIONS[agent_step(self.block.bytes, reward, code, perceived, elapsed, mask)]
 
@@ -193,6 +202,6 @@ class TimingAgent(EpisodicLearner):
 
     @property
     def features(self) -> NDArray[np.float64]:
-        """Those of the latest choice: the microstimuli, then the bias if there is optimism."""
+        """Those of the latest choice: the microstimuli, then any ramps and bias."""
         stimuli = self.block.children["stimuli"]
         return stimuli["features"][: stimuli["size"]].copy()
