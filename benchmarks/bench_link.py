@@ -48,11 +48,13 @@ def _play_rig(path: str, parent: Connection) -> None:
     """Sends its parent, by action number, when the action was read and its outcome written."""
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(RIG_PRIORITY))
-    lever, rng, times_ns = _Lever(), random.Random(0), {}
+    lever, rng = _Lever(), random.Random(0)
+    times_ns: dict[int, tuple[int, int]] = {}
     device = Device(lever, ANSWER_MS, ANSWER_MS)
     with PseudoTerminal(path) as terminal:
         parent.send("ready")
-        while parent not in select.select([terminal, parent], [], [], 0.01)[0]:
+        fds = [terminal.fileno(), parent.fileno()]
+        while parent.fileno() not in select.select(fds, [], [], 0.01)[0]:
             data, read_ns = terminal.read(), time.monotonic_ns()
             now_ms, numbers = read_ns // 1_000_000, []
             for line in data.splitlines(keepends=True):
