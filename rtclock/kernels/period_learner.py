@@ -20,6 +20,7 @@ PERIOD_LEARNER = layout(
     max_delay=np.int64,
     search_budget=np.int64,
     hold_given=np.bool_,
+    one_try=np.bool_,  # A reward is gone before `min_gap` allows a second action.
     hold=np.float64,  # How long a reward can be counted on to wait.
     hold_growth=np.float64,
     last_reward=np.int64,
@@ -33,6 +34,7 @@ PERIOD_LEARNER = layout(
     reset_step=np.float64,
     period=np.float64,
     variance=np.float64,
+    first_variance=np.float64,  # at the end of probation
     hits=np.int64,  # since the search ended
     misses=np.int64,  # in a row
     # The window, in steps from the match
@@ -47,6 +49,7 @@ PERIOD_LEARNER = layout(
     trial_last=np.int64,
     trial_open=np.bool_,
     trial_awaited=np.int64,
+    skipped_to=np.int64,
     # Has the period changed?
     windows=np.int64,
     miss_rate=np.float64,
@@ -64,14 +67,18 @@ _GAP_DITHER = 0.125
 _GOLDEN = 0.6180339887498949  # Its multiples cover the unit interval evenly.
 _WINDOW_SDS = 3.0
 _WIDEST = 0.2  # of the period, on either side
-_PROBATION_HITS = 6  # Until then the spread is barely known, so a miss widens the window...
-_PROBATION_WIDTH = 0.05  # ...to this share of the period.
+_WIDEST_FOR_GAP = 0.29  # where `min_gap` would otherwise leave no room for a second action
+_PROBATION_HITS = 6  # Until then the spread is barely known, so the window reaches...
+_PROBATION_WIDTH = 0.05  # ...at least this share of the period.
+_LONG_SKIP = 0.05  # of the period
 _PERIOD_MEMORY = 32  # intervals
 _SPREAD_MEMORY = 16
+_NEGLIGIBLE_VARIANCE = 1e-6
 _RATE_MEMORY = 128
 _RATE_PRIOR_WINDOWS = 4
 _LOWEST_MISS_RATE, _HIGHEST_MISS_RATE, _CHANGED_MISS_RATE = 0.01, 0.5, 0.75
 _CHANGE_EVIDENCE = 8.0  # A log-likelihood ratio.
+_SWELLING = 3.0  # times the first variance
 _AUDIT_HITS = 10
 _EARLY_EDGE = 1  # In place of a divisor: open one action early, to see if rewards come sooner.
 _RARE_AUDITS = (3, _EARLY_EDGE, 5, 3, _EARLY_EDGE, 7)
@@ -84,10 +91,11 @@ def _reach(s: Record) -> int:
 
 
 @helper
-def _audit(hits: int) -> int:
-    """Which fraction of the period to try after this many hits, or 0."""
-    if hits < 2:
-        return hits + 2
+def _audit(s: Record) -> int:
+    """Which fraction of the period to try in this interval, or 0."""
+    hits = s.hits
+    if hits < (_PROBATION_HITS if s.variance else 2):  # One try can fail if the times vary.
+        return 2 + hits % 2
     if hits % _AUDIT_HITS == 0:
         return 2
     if hits % (2 * _AUDIT_HITS) == _AUDIT_HITS + _AUDIT_HITS // 2:
@@ -97,19 +105,26 @@ def _audit(hits: int) -> int:
 
 @helper
 def _plan_window(s: Record) -> None:
-    reach, widest = _reach(s), _WIDEST * s.period
+    reach, widest = _reach(s), min(max(_WIDEST * s.period, s.min_gap), _WIDEST_FOR_GAP * s.period)
     s.spacing = max(reach, s.min_gap)
     early = _WINDOW_SDS * math.sqrt(s.variance * (1 + s.misses))
     late = max(2.0 * early, s.spacing if s.spacing > 1 else 0.0)
     if s.hits < _PROBATION_HITS:
-        late = max(late, _PROBATION_WIDTH * s.period)
-        if s.misses or s.variance:
-            early = max(early, _PROBATION_WIDTH * s.period)
-    if _audit(s.hits) == _EARLY_EDGE:
-        early = max(early, s.spacing)
+        width = (_PROBATION_WIDTH * s.period + reach - 1) * math.sqrt(1 + s.misses)
+        late = max(late, width)
+        if s.misses or s.variance or reach > 1:  # Else it may be exact, and one action will do.
+            early = max(early, width)
+        if s.spacing > 1:
+            early = max(early, s.spacing)
+    if _audit(s) == _EARLY_EDGE or s.evidence > _CHANGE_EVIDENCE / 2:
+        early, late = max(early, s.spacing), max(late, s.spacing)
     # The first action comes as late as will still collect the earliest reward.
     s.opens = min(0.0, reach - 1 - min(early, widest)) - 0.5
     s.closes = min(late, widest) + reach - 0.5
+    if s.one_try:  # Aim where it last worked and, after misses, to either side in turn.
+        side = (s.misses + 1) // 2 * (1 if s.misses % 2 else -1)
+        s.opens = (reach - 1) / 2 + max(-widest, min(side * reach, widest)) - 0.5
+        s.closes = s.opens + reach
 
 
 @helper
@@ -141,7 +156,11 @@ def _judge_window(s: Record, missed: bool) -> None:
     s.evidence = max(0.0, s.evidence + math.log(odds))
     if s.evidence == 0:
         s.usual_miss_rate = s.miss_rate
-    elif s.evidence > _CHANGE_EVIDENCE:
+    # A window that has swollen to its widest catches rewards of any period by chance.
+    swollen = s.variance > max(
+        _SWELLING * s.first_variance, (_WIDEST * s.period / _WINDOW_SDS) ** 2
+    )
+    if s.evidence > _CHANGE_EVIDENCE or swollen:
         s.usual_miss_rate = s.miss_rate
         s.period = s.evidence = 0.0
         s.last_reward = s.last_interval = s.search_actions = s.next_search = 0
@@ -151,7 +170,7 @@ def _judge_window(s: Record, missed: bool) -> None:
 def _settle_trial(s: Record) -> None:
     if s.trial_first and not s.trial_open and s.trial_awaited == 0:
         s.trial_first = 0
-        _judge_window(s, s.trial_awaited == 0)
+        _judge_window(s, np.bool_(True))
         _plan_window(s)
 
 
@@ -178,14 +197,12 @@ def _act_in_window(s: Record) -> bool:
         return True
     if not _phases_match(s) or (s.window_acted and s.now - s.last_action < s.spacing):
         return False
-    due = s.last_action + s.spacing if s.window_acted else s.reset_step + s.period + s.opens + 0.5
-    if not s.window_acted and (not s.trial_first or s.now - s.trial_last > s.max_delay):
+    trial_pending = s.trial_first > 0 and s.now - s.trial_last <= s.max_delay
+    if not (s.window_acted or trial_pending or s.now == s.skipped_to):
         s.trial_first, s.trial_awaited, s.trial_open = s.now, 0, True
     if s.trial_open:
         s.trial_last = s.now
         s.trial_awaited += 1
-        if s.now - due >= s.spacing:  # Skipped steps left a hole, where the reward may have been.
-            s.trial_first, s.trial_open = 0, False
     s.window_acted = True
     return True
 
@@ -195,11 +212,12 @@ def period_step(block: Bytes, elapsed: int) -> bool:
     """Advance by `elapsed` steps, and say whether to act on the last."""
     s = header(block, PERIOD_LEARNER)
     s.now += elapsed
+    if elapsed > max(s.spacing, _LONG_SKIP * s.period):
+        # The reward may have come and gone meanwhile, so this window proves nothing.
+        s.trial_first = 0 if s.trial_open else s.trial_first
+        s.trial_open, s.skipped_to = False, s.now
     overdue = s.now - s.reset_step - s.period - s.closes
-    if s.period and overdue > 0:
-        if s.trial_open and s.reset_step + s.period + s.closes - s.trial_last >= 2 * s.spacing:
-            s.trial_first = 0  # Its end was skipped.
-        # Carry on as if each reward had come on time.
+    if s.period and overdue > 0:  # Carry on as if each reward had come on time.
         s.reset_step += s.period * np.ceil(overdue / s.period)
         s.window_acted = s.trial_open = False
         _settle_trial(s)
@@ -221,7 +239,7 @@ def _compare_intervals(s: Record, interval: int) -> None:
     error = long - periods * short
     if abs(error) <= tolerance:
         s.period, s.variance = (short + long) / (periods + 1), error * error / 2
-        s.hits = s.misses = 0
+        s.first_variance, s.hits, s.misses = s.variance, 0, 0
         if not s.hold_given:
             s.hold, s.hold_growth = 1.0, FIRST_HOLD_GROWTH
 
@@ -237,8 +255,10 @@ def _learn_from_hit(s: Record, step: int) -> None:
         return
     s.period = max(1.0, s.period + error / max(periods, 1.0) / min(s.hits + 2, _PERIOD_MEMORY))
     s.variance += (error * error - s.variance) / min(s.hits + 1, _SPREAD_MEMORY)
-    if s.variance < 1e-6:
+    if s.variance < _NEGLIGIBLE_VARIANCE:
         s.variance = 0.0
+    if s.hits <= _PROBATION_HITS:
+        s.first_variance = s.variance
     if not s.hold_given:
         s.hold = max(1.0, min(s.hold * s.hold_growth, math.sqrt(s.variance)))
 
@@ -255,7 +275,7 @@ def _reset_bank(s: Record, step: int) -> None:
     s.trial_first = s.audit_step = 0
     _plan_window(s)
     # Rewards that came twice as often would never cause a miss, so look for them now and then.
-    s.audit_divisor = 0 if s.frozen else _audit(s.hits)
+    s.audit_divisor = 0 if s.frozen else _audit(s)
     if s.audit_divisor > _EARLY_EDGE:
         audit_step = step + int(s.period / s.audit_divisor + 0.5)
         if audit_step + s.min_gap <= s.reset_step + s.period + s.opens + 0.5:
@@ -280,11 +300,11 @@ def period_feedback(block: Bytes, rewarded: bool, steps_ago: int) -> bool:
         if s.last_reward and not s.frozen:
             _compare_intervals(s, step - s.last_reward)
     elif step == s.audit_step and not s.frozen:
-        s.period /= s.audit_divisor
+        s.period = max(1.0, s.period / s.audit_divisor)
         s.hits = 0
     else:
         _learn_from_hit(s, step)
-        _judge_window(s, not rewarded)
+        _judge_window(s, np.bool_(False))
     s.last_reward = step
     if s.period:
         _reset_bank(s, step)

@@ -1,4 +1,4 @@
-"""What both periodic learners keep about their actions: the least gap, and which can be answered."""
+"""What both periodic learners keep of their actions: the least gap, and which can be answered."""
 
 import numpy as np
 

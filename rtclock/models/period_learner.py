@@ -48,13 +48,15 @@ class PeriodLearner(PeriodicLearner):
             hold = check_integer("hold", hold, 1, MAX_STEPS)
         if search_budget is not None:
             search_budget = check_integer("search_budget", search_budget, 1)
-        # Periods 4, 8, 16... The slowest must not come round again within two intervals.
-        frequencies = 0.5 ** np.arange(scalars["max_period"].bit_length() + 2, 1, -1)
+        # Periods 4, 8, 16... The slowest must not come round again within an interval.
+        longest = max(scalars["max_period"], scalars["min_gap"])
+        frequencies = 0.5 ** np.arange(longest.bit_length() + 3, 1, -1)
         block = Block(
             PERIOD_LEARNER,
             **scalars,
             search_budget=search_budget or _UNLIMITED,
             hold_given=hold is not None,
+            one_try=hold is not None and hold < min_gap,
             hold=math.ceil(_TRUSTED_HOLD * min(hold or 1, max_period)),
             frequencies=frequencies,
             weights=frequencies.size,

@@ -6,13 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.kernels.sbf_automaton import AUTOMATON, WHOLE, automaton_feedback, automaton_step
+from rtclock.kernels.sbf_automaton import (
+    AUTOMATON,
+    UNITS_PER_CELL,
+    WHOLE,
+    automaton_add_up,
+    automaton_feedback,
+    automaton_step,
+)
 from rtclock.models.periodic_learner import MAX_STEPS, PeriodicLearner
 from rtclock.primitives.block import Block
+from rtclock.primitives.lanes import LANES
 from rtclock.primitives.random import random_state
 
 Rule = Literal["uniform", "proportional"]
-MAX_UNITS = 1_000_000
+MAX_UNITS = 100_000
 _RANDOM_STREAM = 51
 _LONGEST_SHARE = 0.9  # of the criterion, so that no unit has the answer by itself
 
@@ -71,6 +79,7 @@ class SbfAutomaton(PeriodicLearner):
             "punishment_rate": check_number("punishment_rate", punishment_rate, 0, 1),
             "min_gap": check_integer("min_gap", min_gap, 1, MAX_STEPS),
         }
+        guide_bits = (steps.size // UNITS_PER_CELL).bit_length()
         block = Block(
             AUTOMATON,
             **scalars,
@@ -78,9 +87,13 @@ class SbfAutomaton(PeriodicLearner):
             periods=steps,
             frequencies=(steps > 0) / np.maximum(steps, 1),
             weights=np.full(steps.size, 1 / steps.size),
-            totals=np.arange(steps.size) * int(WHOLE / steps.size),
+            receives=steps.size,
+            totals=np.full(steps.size + LANES, WHOLE),
+            guide=2**guide_bits + 2,  # A total of WHOLE marks the last of these.
+            guide_shift=WHOLE.bit_length() - 1 - guide_bits,
             random=random_state(seed, _RANDOM_STREAM),
         )
+        automaton_add_up(block.bytes)
         periods = steps.astype(np.int64).tolist()
         super().__init__(block, {"periods": periods, "seed": int(seed), "rule": rule, **scalars})
 

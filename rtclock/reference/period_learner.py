@@ -1,0 +1,207 @@
+"""The rules of `PeriodLearner` (docs/oscillators.md), with a tick counter for its oscillators.
+
+That the two act alike shows that the oscillators are one way to count, and no more.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass
+class _Trial:
+    """A window that will count as a miss if it closes and all its actions fail."""
+
+    actions: list[int] = field(default_factory=list)
+    failed: set[int] = field(default_factory=set)
+    closed: bool = False
+
+
+@dataclass
+class CountingLearner:
+    max_period: int
+    hold: int | None = None
+    min_gap: int = 1
+    max_delay: int = 0
+    search_budget: int | None = None
+
+    def __post_init__(self) -> None:
+        self.now = self.windows = 0
+        self.last_action = -math.inf
+        self.trusted_hold: float = math.ceil(0.9 * min(self.hold or 1, self.max_period))
+        self.miss_rate = self.usual_miss_rate = 0.2
+        self._begin_search()
+
+    def _begin_search(self) -> None:
+        self.period = self.evidence = 0.0
+        self.rewards: list[int] = []
+        self.unrewarded, self.next_search = 0, 0.0
+        self.trial: _Trial | None = None
+
+    @property
+    def _reach(self) -> int:
+        return max(1, int(min(self.trusted_hold, 0.2 * self.period or math.inf)))
+
+    @property
+    def _spacing(self) -> int:
+        return max(self._reach, self.min_gap)
+
+    @property
+    def _audit(self) -> int:
+        """A divisor of the period to try, 1 to open the window early, or 0."""
+        if self.hits < (6 if self.variance else 2):
+            return 3 if self.hits % 2 else 2
+        if self.hits % 20 == 15:
+            return (3, 1, 5, 3, 1, 7)[self.hits // 20 % 6]
+        return 0 if self.hits % 10 else 2
+
+    @property
+    def _window(self) -> tuple[float, float]:
+        """When to act, in steps from the expected reward."""
+        reach, spacing = self._reach, self._spacing
+        widest = min(max(0.2 * self.period, self.min_gap), 0.29 * self.period)
+        if self.hold and self.hold < self.min_gap:
+            side = math.ceil(self.misses / 2) * (-1) ** (self.misses + 1)
+            opens = (reach - 1) / 2 + max(-widest, min(side * reach, widest)) - 0.5
+            return opens, opens + reach
+        deviations = 3 * math.sqrt(self.variance * (1 + self.misses))
+        coarse = spacing if spacing > 1 else 0
+        early, late = [deviations], [2 * deviations, coarse]
+        if self.hits < 6:
+            width = (0.05 * self.period + reach - 1) * math.sqrt(1 + self.misses)
+            early += [coarse, width if self.misses or self.variance or reach > 1 else 0]
+            late += [width]
+        if self._audit == 1 or self.evidence > 4:
+            early, late = [*early, spacing], [*late, spacing]
+        opens = min(0, reach - 1 - min(max(early), widest)) - 0.5
+        return opens, min(max(late), widest) + reach - 0.5
+
+    def step(self, elapsed: int = 1) -> bool:
+        self.now += elapsed
+        long_skip = elapsed > max(self._spacing, 0.05 * self.period)
+        if long_skip and self.trial and not self.trial.closed:
+            self.trial = None
+        if self.period and (overdue := self._offset - self._window[1]) > 0:
+            self.origin += self.period * math.ceil(overdue / self.period)
+            self.window_acted = False
+            if self.trial:
+                self.trial.closed = True
+                self._settle(self.trial)
+        if self.now - self.last_action < self.min_gap:
+            return False
+        acts = self._track(long_skip) if self.period else self._search()
+        if acts:
+            self.last_action = self.now
+        return acts
+
+    @property
+    def _offset(self) -> float:
+        return self.now - self.origin - self.period
+
+    def _search(self) -> bool:
+        if self.now < self.next_search:
+            return False
+        self.unrewarded += 1
+        spacing, dither = self._spacing, self.unrewarded * _GOLDEN % 1
+        if self.unrewarded >= (self.search_budget or math.inf):
+            spacing = int(spacing * 10 * (0.5 + dither))
+        elif spacing > self._reach:
+            spacing += int((spacing / 8 + 1) * dither)
+        self.next_search = self.now + spacing
+        return True
+
+    def _track(self, long_skip: bool) -> bool:
+        if self.now == self.audit_step:
+            return True
+        opens, closes = self._window
+        too_soon = self.window_acted and self.now - self.last_action < self._spacing
+        if too_soon or not opens <= self._offset <= closes:
+            return False
+        pending = self.trial and self.now - self.trial.actions[-1] <= self.max_delay
+        if not (self.window_acted or pending or long_skip):
+            self.trial = _Trial()
+        if self.trial and not self.trial.closed:
+            self.trial.actions.append(self.now)
+        self.window_acted = True
+        return True
+
+    def _settle(self, trial: _Trial) -> None:
+        if trial.closed and trial.failed >= set(trial.actions):
+            self.trial = None
+            self.misses += 1
+            if not self.hold and self.trusted_hold > 1:
+                self.trusted_hold, self.growth = max(1, 0.6 * self.trusted_hold), 1.005
+            self._weigh_evidence(missed=True)
+
+    def _weigh_evidence(self, missed: bool) -> None:
+        self.windows += 1
+        self.miss_rate += (missed - self.miss_rate) / min(self.windows + 4, 128)
+        self.miss_rate = max(self.miss_rate, 0.01)
+        usual = min(self.usual_miss_rate, 0.5)
+        odds = 0.75 / usual if missed else 0.25 / (1 - usual)
+        self.evidence = max(0, self.evidence + math.log(odds))
+        swollen = self.variance > max(3 * self.first_variance, (0.2 * self.period / 3) ** 2)
+        if self.evidence > 8 or swollen:
+            self._begin_search()
+        if self.evidence == 0:
+            self.usual_miss_rate = self.miss_rate
+
+    def feedback(self, rewarded: bool, step: int) -> None:
+        """The outcome of the action taken at `step`."""
+        if self.rewards and step <= self.rewards[-1]:
+            return
+        if not rewarded:
+            if self.trial:
+                self.trial.failed.add(step)
+                self._settle(self.trial)
+            return
+        if not self.period:
+            self.unrewarded = 0
+            self.next_search = min(self.next_search, self.last_action + self._reach)
+            if len(self.rewards) >= 2:
+                self._compare(
+                    *sorted([step - self.rewards[-1], self.rewards[-1] - self.rewards[-2]])
+                )
+        elif step == self.audit_step:
+            self.period, self.hits = max(1, self.period / self.divisor), 0
+        else:
+            self._learn(step)
+        self.rewards = [*self.rewards[-1:], step]
+        if self.period:
+            self._restart(step)
+
+    def _compare(self, short: int, long: int) -> None:
+        tolerance = 0.15 * short + self._spacing - 1
+        multiple = round(long / short)
+        error = long - multiple * short
+        if short <= self.max_period + tolerance and abs(error) <= tolerance:
+            self.period = (short + long) / (multiple + 1)
+            self.variance = self.first_variance = error**2 / 2
+            self.hits = self.misses = 0
+            if not self.hold:
+                self.trusted_hold, self.growth = 1, 1.25
+
+    def _learn(self, step: int) -> None:
+        since = step - (self._reach - 1) / 2 - self.origin
+        error = since - self.period * round(since / self.period)
+        periods = max(1, round((step - self.rewards[-1]) / self.period))
+        self.hits, self.misses = self.hits + 1, 0
+        self.period = max(1, self.period + error / periods / min(self.hits + 2, 32))
+        self.variance += (error**2 - self.variance) / min(self.hits + 1, 16)
+        self.variance *= self.variance >= 1e-6
+        if self.hits <= 6:
+            self.first_variance = self.variance
+        if not self.hold:
+            grown = self.trusted_hold * self.growth
+            self.trusted_hold = max(1, min(grown, math.sqrt(self.variance)))
+        self._weigh_evidence(missed=False)
+
+    def _restart(self, step: int) -> None:
+        self.origin: float = step - (self._reach - 1) / 2
+        self.window_acted, self.trial = False, None
+        self.audit_step, self.divisor = 0, self._audit
+        if self.divisor > 1:
+            audit_step = step + int(self.period / self.divisor + 0.5)
+            if audit_step + self.min_gap <= self.origin + self.period + self._window[0] + 0.5:
+                self.audit_step = audit_step
