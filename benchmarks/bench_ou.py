@@ -75,7 +75,7 @@ def celerite(y: Floats) -> Callable[[float, float], float]:
 
     It calls celerite2's compiled driver directly, with all channels in one solve.
     """
-    from celerite2 import driver
+    from celerite2 import driver  # type: ignore[import-untyped]
 
     count, channels = y.shape
     times, ones, white = np.arange(float(count)), np.ones((count, 1)), np.empty_like(y)

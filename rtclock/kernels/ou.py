@@ -43,7 +43,7 @@ FILTER_SCALARS = 8
 _GAIN, _G, _H, _BETA, _WD, _WW, _WY, _QUADRATIC = range(FILTER_SCALARS)
 
 OK, WRONG_SIZE, NOT_FINITE, FULL, TOO_FEW = range(5)
-MAX_NORM = 1e100
+MAX_NORM = 1e50  # Leaves room to square it, and to divide that by _TINY.
 _MAX_SQUARES = MAX_NORM**2
 # Added to a filter's input it changes no result, but the state cannot decay into subnormals.
 _TINY = 1e-100

@@ -31,7 +31,7 @@ _FLOAT64 = np.dtype(np.float64)
 _PACKED = (_FLOAT64.itemsize,)
 
 
-def real_array(name: str, values: ArrayLike) -> Floats:
+def real_array(name: str, values: object) -> Floats:
     """`values` as contiguous float64, copied only if they are not that already."""
     try:
         return np.asarray(values).astype(_FLOAT64, "C", "same_kind", copy=False)
