@@ -4,6 +4,7 @@ import ctypes
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -46,13 +47,15 @@ def _automaton_run(block: Bytes, now: int, criterion: int, acted: NDArray[np.boo
 def _compare(
     work: str,
     peer: str,
-    jobs: dict[str, Callable[[], object]],
+    ours: Callable[[], object],
+    theirs: Callable[[], object],
     steps: int,
     target: tuple[float, float],
     clock: Clock,
 ) -> Result:
-    ours, theirs = (1e9 / steps * seconds for seconds in interleave(jobs, clock=clock).values())
-    return Result(work, peer, list(ours), list(theirs), "ns", *target)
+    seconds = interleave({"ours": ours, "theirs": theirs}, clock=clock)
+    our_ns, their_ns = (list(1e9 / steps * each) for each in seconds.values())
+    return Result(work, peer, our_ns, their_ns, "ns", *target)
 
 
 def _automaton(c: ctypes.CDLL, units: int, criterion: int, clock: Clock) -> Result:
@@ -76,8 +79,7 @@ def _automaton(c: ctypes.CDLL, units: int, criterion: int, clock: Clock) -> Resu
     assert abs(acted.sum() - expected) < 5 * math.sqrt(expected)
     work = f"SBF automaton tick, {units:,} units, criterion {criterion:,}"
     target = (3, 10) if units == 900 else _NO_TARGET
-    jobs = {"ours": ours, "theirs": theirs}
-    return _compare(work, "C scan of all units", jobs, acted.size, target, clock)
+    return _compare(work, "C scan of all units", ours, theirs, acted.size, target, clock)
 
 
 def _sinusoidal(c: ctypes.CDLL, units: int, clock: Clock) -> Result:
@@ -95,10 +97,10 @@ def _sinusoidal(c: ctypes.CDLL, units: int, clock: Clock) -> Result:
 
     theirs()
     np.testing.assert_allclose(outputs[:_CHECKED_STEPS], model.run(_CHECKED_STEPS), atol=1e-3)
-    jobs = {"ours": lambda: model.run(outputs.size), "theirs": theirs}
+    ours = partial(model.run, outputs.size)
     target = (1, 2) if units == 15_000 else _NO_TARGET
     work = f"Sinusoidal SBF tick, {units:,} units"
-    return _compare(work, "C rotation", jobs, outputs.size, target, clock)
+    return _compare(work, "C rotation", ours, theirs, outputs.size, target, clock)
 
 
 def run(clock: Clock = time.perf_counter) -> list[Result]:

@@ -33,10 +33,10 @@ def draw_grid(grid: Table, figure: Figure) -> None:
                 top.axhline(100 * grid["recall"][rows][0], label=name, **style)
                 bottom.axhline(grid["steady_actions"][rows][0], **style)
                 continue
-            style = {"color": colour, "marker": "o", "capsize": 3}
+            bars = {"color": colour, "marker": "o", "capsize": 3}
             recall, sd = (100 * grid[column][rows] for column in ("recall", "recall_sd"))
-            top.errorbar(sizes, recall, sd, label=f"automaton, {name} rule", **style)
-            bottom.errorbar(sizes, grid["actions"][rows], grid["actions_sd"][rows], **style)
+            top.errorbar(sizes, recall, sd, label=f"automaton, {name} rule", **bars)
+            bottom.errorbar(sizes, grid["actions"][rows], grid["actions_sd"][rows], **bars)
             bottom.set(xticks=sizes, xlabel="Oscillators in the automaton")
         top.set_title(f"Criterion {criterion:,} steps")
     panels[0, 0].set(ylabel="Rewards collected (%)", ylim=(0, 105))

@@ -1,6 +1,7 @@
 """One learner on the fixed-interval task, compiled, and the scores of such a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ _COUNTER_PATIENCE = 3  # misses in a row
 _SETTLED_INTERVALS = 20
 _SETTLED_RECALL = 0.9
 _SETTLED_DUTY = 0.25  # actions per step
+_ZERO: Any = np.int64(0)  # For a plain 0 or 1, Numba would compile each kernel a second time.
+_ONE: Any = np.int64(1)
 
 
 class TickCounter:
@@ -53,23 +56,23 @@ def _count_tick(counter: Bytes, task: Bytes) -> bool:
 def _play(learner: Bytes, kind: int, task: Bytes, rows: NDArray[np.int64]) -> None:
     """Fill a row per interval. Each ends half a period after its reward is due."""
     s = header(task, FIXED_INTERVAL)
-    interval_advance(task, 0)
+    interval_advance(task, _ZERO)
     for row in range(len(rows)):
         start, offered, collected, actions = s.now, s.offered, s.collected, 0
         end = max(int(s.due + s.period / 2), s.onset)
         for now in range(start + 1, end + 1):
             if kind == _AUTOMATON:
-                if automaton_step(learner, 1):
+                if automaton_step(learner, _ONE):
                     interval_advance(task, now - s.now)
-                    automaton_feedback(learner, interval_collect(task), 0)
+                    automaton_feedback(learner, interval_collect(task), _ZERO)
                     actions += 1
             elif kind == _PERIOD_LEARNER:
-                if period_step(learner, 1):
+                if period_step(learner, _ONE):
                     interval_advance(task, now - s.now)
-                    period_feedback(learner, interval_collect(task), 0)
+                    period_feedback(learner, interval_collect(task), _ZERO)
                     actions += 1
             else:
-                interval_advance(task, 1)
+                interval_advance(task, _ONE)
                 actions += _count_tick(learner, task)
         interval_advance(task, end - s.now)
         rows[row, 0], rows[row, 1] = end - start, actions

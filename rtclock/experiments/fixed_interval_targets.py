@@ -102,10 +102,10 @@ def score(condition: Condition, seed: int, counter: bool = False) -> Score:
 
 
 def judge(condition: Condition, scores: list[Score]) -> Claim:
-    recall = np.mean([each.recall for each in scores])
+    recall = float(np.mean([each.recall for each in scores]))
     # With omissions, a rare run takes a string of them for a change, and searches again.
     average = np.median if condition.omitted and not condition.hold_given else np.mean
-    actions = average([each.actions for each in scores])
+    actions = float(average([each.actions for each in scores]))
     median, late = np.percentile([each.convergence for each in scores], [50, 95])
     return Claim(
         "rtclock",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -133,7 +134,10 @@ def _curve(settings: Settings, condition: str, noise: float, criteria_s: list[fl
         return trials[-1], _probe(model, steps)
 
     trials, responses = zip(*spread(subject, settings.each_seed), strict=True)
-    times_s, response = np.arange(1, steps + 1) * settings.step_s, np.mean(responses, axis=0)
+    times_s, response = (
+        settings.step_s * np.arange(1.0, steps + 1, dtype=np.float64),
+        np.mean(responses, axis=0),
+    )
     height, peak_s, width_s = _fit(times_s, response)
     labelled = table(condition=condition, criterion_s=criteria_s[-1], **stack(trials))
     return _Curve(condition, criteria_s[-1], times_s, response / height, peak_s, width_s, labelled)
@@ -226,16 +230,16 @@ def run(settings: Settings) -> Findings:
         ),
     ]
     measures = {
-        "peak_over_criterion": np.mean([each.peak_s / each.criterion_s for each in noisy]),
-        "width_over_criterion": np.mean([each.width_s / each.criterion_s for each in noisy]),
+        "peak_over_criterion": fmean(each.peak_s / each.criterion_s for each in noisy),
+        "width_over_criterion": fmean(each.width_s / each.criterion_s for each in noisy),
         "width_exponent": _exponent(noisy),
     }
-    labels = [{"condition": each.condition, "criterion_s": each.criterion_s} for each in curves]
+    labels = [table(condition=each.condition, criterion_s=each.criterion_s) for each in curves]
     pairs = list(zip(labels, curves, strict=True))
     tables = {
         "trials": stack(each.trials for each in curves),
         "fits": stack(table(**own, peak_s=c.peak_s, width_s=c.width_s) for own, c in pairs),
         "responses": stack(table(**own, time_s=c.times_s, response=c.response) for own, c in pairs),
     }
-    figures = {"responses": partial(_draw, exact, noisy, [noisy[0], changed])}
-    return Findings(claims, measures, tables, figures)
+    draw = partial(_draw, exact, noisy, [noisy[0], changed])
+    return Findings(claims, measures, tables, {"responses": draw})

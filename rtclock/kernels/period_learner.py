@@ -170,7 +170,7 @@ def _judge_window(s: Record, missed: bool) -> None:
 def _settle_trial(s: Record) -> None:
     if s.trial_first and not s.trial_open and s.trial_awaited == 0:
         s.trial_first = 0
-        _judge_window(s, np.bool_(True))
+        _judge_window(s, True)
         _plan_window(s)
 
 
@@ -304,7 +304,7 @@ def period_feedback(block: Bytes, rewarded: bool, steps_ago: int) -> bool:
         s.hits = 0
     else:
         _learn_from_hit(s, step)
-        _judge_window(s, np.bool_(False))
+        _judge_window(s, False)
     s.last_reward = step
     if s.period:
         _reset_bank(s, step)

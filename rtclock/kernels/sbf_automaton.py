@@ -42,11 +42,11 @@ def _is_active(step: float, period: float, frequency: float) -> bool:
 
 
 @helper
-def _drawn_unit(s: Record, draw: int) -> int:
+def _drawn_unit(s: Record, draw: np.int32) -> np.uint64:
     """The last unit whose total is at most `draw`. Counting, unlike bisection, never branches."""
     unit, passed = np.int64(view(s.guide)[np.uint64(draw) >> s.guide_shift]), LANES
     while passed == LANES:
-        passed = count_at_most(view(s.totals), unit + 1, np.int32(draw))
+        passed = count_at_most(view(s.totals), unit + 1, draw)
         unit += passed
     return np.uint64(unit)  # Unsigned, to spare the check for a negative index.
 
@@ -77,7 +77,7 @@ def automaton_step(block: Bytes, elapsed: int) -> bool:
     """Advance by `elapsed` steps, and say whether to act on the last."""
     s = header(block, AUTOMATON)
     s.now += elapsed
-    unit = _drawn_unit(s, np.int64(uniform(view(s.random)) * WHOLE))
+    unit = _drawn_unit(s, np.int32(uniform(view(s.random)) * WHOLE))
     if _is_active(float(s.now), view(s.periods)[unit], view(s.frequencies)[unit]) and may_act(s):
         s.last_action = s.now
         return True

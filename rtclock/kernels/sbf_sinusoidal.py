@@ -68,7 +68,7 @@ def _weighted_sum(s: Record) -> float:
         for j in range(columns):
             cos_cos += (w0[j] * c0 + w1[j] * c1 + w2[j] * c2 + w3[j] * c3) * cos32[j]
             sin_sin += (w0[j] * s0 + w1[j] * s1 + w2[j] * s2 + w3[j] * s3) * sin32[j]
-        output += cos_cos - sin_sin
+        output += np.float64(cos_cos - sin_sin)
     return output
 
 
@@ -87,4 +87,4 @@ def sinusoidal_step(block: Bytes, elapsed: int) -> float:
 @long_kernel
 def sinusoidal_run(block: Bytes, outputs: NDArray[np.float64]) -> None:
     for i in range(outputs.size):
-        outputs[i] = sinusoidal_step(block, np.int64(1))
+        outputs[i] = sinusoidal_step(block, 1)
