@@ -44,7 +44,7 @@ class Result:
         """A row of the table in docs/benchmarks.md."""
         low, middle, high = (_figure(ratio) for ratio in np.percentile(self.ratios, [0, 50, 100]))
         ours, theirs = (f"{_figure(np.median(c))} {self.unit}" for c in (self.ours, self.theirs))
-        must, aim = ("" if math.isnan(t) else f"{t:g}x" for t in (self.must, self.aim))
+        must, aim = ("" if math.isnan(t) else f"{_figure(t)}x" for t in (self.must, self.aim))
         ratio = f"**{middle}x** ({low}-{high}){' MISSED' if self.missed else ''}"
         return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio} | {must} | {aim} |"
 

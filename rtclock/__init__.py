@@ -13,6 +13,7 @@ _MODULES = {
     "rtclock.kernels.engine_state": ["Fault", "Outcome"],
     "rtclock.runtime.loop": ["Loop"],
     "rtclock.runtime.replay": ["replay"],
+    "rtclock.runtime.sources": ["RecordingSource", "SimulatorSource"],
     "rtclock.errors": ["DeviceError", "InputError", "RtclockError"],
     "rtclock.kernels.agent": ["Action", "State"],
     "rtclock.models.discrimination_task": ["DiscriminationTask"],

@@ -50,7 +50,7 @@ def demo(
     result = _summarise(trials) | {"timing": loop.timing().as_dict()}
     live = loop.snapshot()
 
-    tell(f"\nThe last {len(trials)} training trials:\n  true    perceived: median (range)")
+    tell(f"\nThe last {len(trials)} training trials:\n  true    perceived (range)")
     for row in result["durations"]:
         tell("  {true_s:.2f} s  {median_s:.2f} s ({low_s:.2f}-{high_s:.2f})".format(**row))
     tell(f"accuracy  {result['accuracy']:.0%} of short/long answers correct")

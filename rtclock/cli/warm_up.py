@@ -6,6 +6,7 @@ def warm_up(json: JsonOption = False) -> None:
     """Compile everything now, for this user, so that later starts are quick."""
     with progress("Compiling"):
         import firmware_bridge
+        from firmware_bridge.rig.link import compile_link
         from rtclock.primitives.jit import cache_folder
         from rtclock.runtime.warm_up import compile_loop, compile_perception, compiling_aside
 
@@ -13,9 +14,10 @@ def warm_up(json: JsonOption = False) -> None:
             raise RtclockError(
                 "There is no cache folder that can be written: set NUMBA_CACHE_DIR to one."
             )
-        with compiling_aside(compile_loop):
+        with compiling_aside(compile_loop, compile_link):
             compile_perception()
             firmware_bridge.warm_up()
+        compile_link()
         for soft in (False, True):
             compile_loop(soft)
     if json:

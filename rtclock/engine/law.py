@@ -1,12 +1,12 @@
 """A user's control law, compiled so that the tick can call it by address."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError
 from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError
@@ -16,6 +16,7 @@ from rtclock.primitives.memory import bytes_at, header, view
 
 LawFunction = Callable[[Any, Any, Any, Any], None]
 
+_ALLOCATION = re.compile(r"call .*@NRT_MemInfo_(alloc|new_varsize)")
 _SIGNATURE = (
     numba.types.Array(numba.float32, 1, "C", readonly=True),
     numba.from_dtype(OUTPUTS),
@@ -38,15 +39,20 @@ class ControlLaw:
         if not inspect.isfunction(self.function) or self.function.__code__.co_argcount != 4:
             raise InputError("A control law is a function of (scan_m, now, state, commands).")
         self.name = self.function.__qualname__
-        # Without Numba's runtime, a law that allocates fails here rather than on the timed thread.
-        self._compiled = numba.njit(boundscheck=True, _nrt=False)(self.function)
+        self._compiled = numba.njit(boundscheck=True)(self.function)
         try:
             self._compiled.compile(_SIGNATURE)
-        except (NumbaError, RuntimeError) as error:
+        except KeyError as error:  # How Numba reports a record's missing field.
             raise InputError(
-                f"The control law {self.name} does not compile. It must be code that Numba can "
-                f"compile, and must not create arrays or lists.\n{error}"
+                f"The control law {self.name} does not compile: `now` has no field {error}."
             ) from None
+        except Exception as error:
+            raise InputError(f"The control law {self.name} does not compile.\n{error}") from None
+        if _ALLOCATION.search(self._compiled.inspect_llvm(_SIGNATURE)):
+            raise InputError(
+                f"The control law {self.name} would allocate memory on every tick. It must not "
+                "create arrays or lists (`a * 2` and `a[a > 0]` do): use loops, slices and `state`."
+            )
         self._compiled.disable_compile()
         self._entry = _entry_point(self._compiled, self.state.size)
         self.address: int = self._entry.address

@@ -91,7 +91,7 @@ class TimedThread:
             lateness_counts=BUCKETS,
             step_counts=BUCKETS,
         )
-        rings = [self.answers, *([link.events] if link else []), self.user_events]
+        rings = [self.answers, self.user_events, *([link.events] if link else [])]
         return Block(
             LOOP,
             timers_address=self.engine.timers.address,
@@ -100,7 +100,7 @@ class TimedThread:
             law_address=self.law.address if self.law else 0,
             feed_ring=self.feed.block.address if self.feed else 0,
             event_rings=np.array([ring.block.address for ring in rings]),
-            events_seen=np.array([ring.block["acknowledged"] for ring in rings]),
+            events_seen=len(rings),
             journal_ring=self.journal.block.address,
             command_ring=link.commands.block.address if link else 0,
             drives_trials=settings.task in ("discrimination", "both"),
@@ -129,6 +129,9 @@ class TimedThread:
 
     def start(self) -> None:
         self.block["scans_seen"] = self.feed.written if self.feed else 0
+        if self.link:  # A tone from before the start would be timed from the wrong moment.
+            events = self.link.events
+            self.block["events_seen"][-1] = events.block["acknowledged"] = events.written
         self.started = True
         self._thread.start()
 

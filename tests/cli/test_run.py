@@ -72,8 +72,9 @@ def test_a_terminal_gets_the_live_view(sim_model_file):
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL, env=environment):
         shown = bytearray()
-        wait_until(lambda: shown.extend(os.read(ours, 65536)) or b"m ahead" in shown)
+        wait_until(lambda: shown.extend(os.read(ours, 65536)) or b"sensor" in shown)
         os.close(ours), os.close(theirs)
+    assert b"m ahead" in shown
     assert b"lateness" in shown
 
 
@@ -88,7 +89,8 @@ def test_a_post_ahead_and_to_the_left_is_drawn_there():
 def test_options_override_the_file(tmp_path):
     config = tmp_path / "run.toml"
     config.write_text(
-        'source = "sim"\nrate_hz = 50\nseed = 3\n[engine]\nmin_gap_s = 1\n[fixed_interval]\nperiod_s = 9'
+        'source = "sim"\nrate_hz = 50\nseed = 3\n'
+        "[engine]\nmin_gap_s = 1\n[fixed_interval]\nperiod_s = 9"
     )
     settings = gather_settings(config, {"rate_hz": 200.0, "seed": None, "engine": {"frozen": True}})
     engine = settings.engine_settings()

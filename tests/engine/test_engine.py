@@ -42,7 +42,7 @@ def world(sim_model):
 
 
 def learned(engine):
-    return engine.agent.block["weights"].copy()
+    return engine.agent.weights.copy()
 
 
 def test_the_agent_learns_from_pushed_tones_and_rewards(world):
@@ -212,7 +212,7 @@ def test_a_trained_agent_is_taken_over():
     agent = rtclock.TimingAgent(seed=3)
     agent.start()
     agent.end(1.0)
-    assert (learned(Engine(agent=agent)) == agent.block["weights"]).all()
+    assert (learned(Engine(agent=agent)) == agent.weights).all()
 
 
 @pytest.mark.parametrize(

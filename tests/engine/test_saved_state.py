@@ -25,7 +25,7 @@ def test_a_state_brings_back_the_model_the_learners_and_the_tally(trained, tmp_p
     engine.resume(tmp_path / "state")
     assert engine.snapshot().episodes == 20
     assert engine.period_learner.period == trained.period_learner.period is not None
-    assert (engine.agent.block["weights"] == trained.agent.block["weights"]).all()
+    assert (engine.agent.weights == trained.agent.weights).all()
     assert engine.model.to_archive()[0] == trained.model.to_archive()[0]
 
 

@@ -128,15 +128,17 @@ def test_with_a_link_only_a_reported_outcome_teaches():
 
 def test_a_lost_event_ends_the_trial_without_a_lesson(sim_model):
     link, engine = FakeLink(), Engine(sim_model, **PATIENT)
-    before = engine.agent.block["weights"].copy()
+    before = engine.agent.weights.copy()
+    link.send(Event.TONE)  # From before the start, so it is passed over.
     with SimulatorSource() as source, Loop(engine, source, link, task="discrimination") as loop:
+        assert loop.snapshot().estimate is None
         link.send(Event.TONE)
         time.sleep(0.8)
         link.send(Event.TONE)
         next_output(loop, lambda output: output.action is not None)
         link.send(Event.LOST)
         next_output(loop, lambda output: output.outcome == Outcome.INTERRUPTED)
-    assert (engine.agent.block["weights"] == before).all()
+    assert (engine.agent.weights == before).all()
 
 
 def test_the_host_can_drive_a_rigs_tones_and_rewards(sim_model):

@@ -77,10 +77,9 @@ def read_history(path: FilePath) -> History:
         lacking, ticks = lacking + part.first - ticks, part.first + len(entries)
         outs.append(out[(out["news"] != 0) | (np.diff(out["offered"], prepend=offered) != 0)])
         offered = out["offered"][-1]
-        missed = out["elapsed"].sum() - len(out)
-        rows.append(
-            (out["time_s"][-1], missed, entries["lateness_ns"].max(), entries["step_ns"].max())
-        )
+        missed = out["elapsed"] - 1
+        lateness_ns = entries["lateness_ns"] + missed * log.settings["engine"]["tick_s"] * 1e9
+        rows.append((out["time_s"][-1], missed.sum(), lateness_ns.max(), entries["step_ns"].max()))
     if lacking:
         warnings.warn(f"{path} lacks {lacking:,} ticks, and any trials in them", stacklevel=1)
     times_s, missed, lateness_ns, step_ns = np.array(rows).reshape(-1, 4).T

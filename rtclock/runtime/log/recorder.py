@@ -109,6 +109,8 @@ class Recorder:
         if not (self._scans and self._thread.feed):
             return 0
         stamps_ns, scans = self._scans.drain()
+        # The log is sorted by time, and replay counts on the scans keeping their places.
+        stamps_ns = np.maximum.accumulate(np.minimum(stamps_ns, time.monotonic_ns()))
         for index, time_ns in enumerate((stamps_ns + self._epoch_ns).tolist()):
             message = encode_scan(time_ns, self._thread.feed.angles_rad, scans[index])
             self._writer.add(SCAN, time_ns, message)

@@ -13,6 +13,8 @@ from rtclock.runtime.log.messages import TYPES, definition
 from rtclock.runtime.log.reader import RunLog
 from rtclock.storage import FilePath, replace_atomically
 
+_MAX_REWRITE_BYTES = 2**29  # A few seconds' work: a run must stop promptly.
+
 
 class _Batch(io.BytesIO):
     """Bytes on their way to the file. MCAP's writer asks it for positions in the file."""
@@ -53,17 +55,25 @@ def rewrite_log(path: FilePath, output: FilePath) -> int:
 
 class LogWriter:
     def __init__(self, path: str, overwrite: bool) -> None:
-        self._file = Path(path).open("wb" if overwrite else "xb", buffering=0)  # noqa: SIM115
+        self._path = Path(path)
+        self._file = self._path.open("wb" if overwrite else "xb", buffering=0)
         self._batch = _Batch()
         # Chunks would be indexed in memory, which would then grow for as long as the run lasts.
         self._mcap = Writer(self._batch, use_chunking=False)
         self._channels = _start(self._mcap)
+        self._messages: list[tuple[int, str, bytes]] = []
+        self._latest_ns = 0
 
     def add(self, topic: str, time_ns: int, data: bytes) -> None:
-        self._mcap.add_message(self._channels[topic], time_ns, data, time_ns)
+        self._messages.append((time_ns, topic, data))
 
     def commit(self, sync: bool = False) -> None:
         """Write the batch, or raise OSError and leave the file as it was."""
+        # Readers want a file without an index to be in time order.
+        for time_ns, topic, message in sorted(self._messages, key=lambda each: each[0]):
+            self._latest_ns = max(self._latest_ns, time_ns)
+            self._mcap.add_message(self._channels[topic], self._latest_ns, message, time_ns)
+        self._messages.clear()
         data = memoryview(self._batch.getvalue())
         self._batch.seek(0)
         self._batch.truncate()
@@ -83,5 +93,10 @@ class LogWriter:
 
     def close(self) -> None:
         with self._file:
+            self.commit()
             self._mcap.finish()
             self.commit(sync=True)
+        # Some viewers need chunks. Without room for the copy, the log stays whole as it is.
+        if self._path.is_file() and self._batch.committed <= _MAX_REWRITE_BYTES:
+            with suppress(OSError):
+                rewrite_log(self._path, self._path)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo install test lint bench
+
+demo: .venv/has-all
+	$(BIN)/rtclock demo
+
+install: .venv/has-all
+	$(BIN)/rtclock warm-up
+
+# The second pass runs the kernels' tests again with every array index checked.
+test: .venv/has-dev
+	$(BIN)/rtclock warm-up
+	$(BIN)/pytest -q
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m bounds
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("rtclock needs Python 3.11 or later: run make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
