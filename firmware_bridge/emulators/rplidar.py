@@ -75,6 +75,8 @@ class Rplidar(Sensor):
 
     @property
     def start_request(self) -> bytes:  # type: ignore[override]
+        if self.best_mode == 0:
+            return wire.request(wire.SCAN)
         return wire.request(wire.EXPRESS_SCAN, struct.pack("<BI", self.best_mode, 0))
 
     def power_on(self) -> None:

@@ -2,11 +2,12 @@
 
 import os
 import threading
+from contextlib import suppress
 
 from firmware_bridge.lidar.decoding import Decoder
 from firmware_bridge.lidar.dialogue import SAMPLE_BYTES, Line, Timeouts
 from firmware_bridge.lidar.models import FORMATS, MODELS
-from firmware_bridge.ports import open_port
+from firmware_bridge.ports import SETTING_ERRORS, open_port
 
 _LEAST_PACKETS = 2
 _LEAST_SHARE = 0.5  # Of the bytes, in good packets.
@@ -63,6 +64,8 @@ def probe(port: str | os.PathLike[str], timeouts: Timeouts | None = None) -> str
         line = Line(opened, timeouts or Timeouts(), threading.Event())
         for baud in bauds:
             line.set_baud(baud)
+            with suppress(*SETTING_ERRORS):
+                opened.reset_input_buffer()  # What came at the last rate.
             line.unread.clear()
             for _ in line.listen(line.timeouts.reply_s):
                 if len(line.unread) >= SAMPLE_BYTES:

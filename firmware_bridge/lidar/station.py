@@ -55,7 +55,8 @@ STATION = layout(
     scores=array(np.float64),  # How poorly the point that each beam holds suits it.
     turn_points=np.int64,
     whole=np.bool_,  # The turn's beginning was seen.
-    read_ns=np.int64,
+    read_ns=np.int64,  # When bytes last came, and when points did.
+    points_ns=np.int64,
     stamp_ns=np.int64,
     clock_offset_ns=np.int64,
     turn_ns=np.int64,  # When the latest whole turn arrived, with or without returns.
@@ -123,7 +124,7 @@ def _finish_turn(t: Record, feed: Bytes, time_s: float, mark: int, now_ns: int) 
         fit = returns > 0  # A blind sensor must not be taken to see free space.
     if fit:
         # Dated back from the newest point, so that bytes that come in bursts do not show.
-        stamp_ns = max(t.clock_offset_ns + int(time_s * 1e9), t.read_ns)
+        stamp_ns = max(t.clock_offset_ns + int(time_s * 1e9), t.points_ns)
         t.stamp_ns = max(stamp_ns, t.stamp_ns + _LEAST_STAMP_GAP_NS)
         ring_write(feed, t.stamp_ns, ranges_m)
     elif t.whole:
@@ -151,7 +152,7 @@ def _assemble(station: Bytes, feed: Bytes, points: Bytes, now_ns: int) -> bool:
         ring_write(points, now_ns, row)
         if mark & ENDS_SCAN:
             published |= _finish_turn(t, feed, row[TIME], mark & ENDS_SCAN, now_ns)
-    t.read_ns = now_ns
+    t.read_ns, t.points_ns = now_ns, now_ns if s.count else t.points_ns
     return published
 
 

@@ -144,7 +144,7 @@ def follow_clock(s: Record, stamp_ms: int, wrap_ms: int, longest_gap_ms: int, po
     elapsed_ms = (stamp_ms - s.stamp_ms) % wrap_ms
     if s.clocked and elapsed_ms > longest_gap_ms:
         break_turn(s)
-        if stamp_ms < s.stamp_ms:
+        if stamp_ms < s.stamp_ms or elapsed_ms > wrap_ms // 2:
             s.clock_restarts += 1
             s.clocked = False
     s.clock_s += elapsed_ms / 1000.0

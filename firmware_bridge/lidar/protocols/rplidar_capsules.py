@@ -127,7 +127,8 @@ def _ultra_range_mm(held: Bytes, following: Bytes, point: int) -> int:
         base_mm, scale = _ultra_base(held, word + 1) if word < 31 else _ultra_base(following, 0)
     bits = (u16(held, 4 + 4 * word) | u16(held, 6 + 4 * word) << 16) >> 2 + 10 * place & 0x3FF
     difference = (bits ^ 0x200) - 0x200
-    return max(0, base_mm + difference * scale) if abs(difference) < ULTRA_NO_RETURN else 0
+    no_return = difference == ULTRA_NO_RETURN or difference == -ULTRA_NO_RETURN - 1
+    return 0 if no_return else max(0, base_mm + difference * scale)
 
 
 @helper

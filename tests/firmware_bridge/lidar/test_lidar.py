@@ -1,0 +1,143 @@
+import ctypes
+import signal
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from firmware_bridge import Lidar, Timeouts, probe, read_capture
+from firmware_bridge.emulators.rplidar import Mode
+from firmware_bridge.emulators.terminal import PseudoTerminal
+from firmware_bridge.lidar.protocols import rplidar
+from rtclock import DeviceError, InputError
+from tests.firmware_bridge.lidar.support import (
+    IMPATIENT,
+    SENDERS,
+    assert_sees_oval,
+    oval,
+    reader_of,
+    stream,
+    wait_for,
+)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Python reads the port")
+def test_scans_are_read_while_the_gil_is_held(port, connect, stack):
+    terminal = stack.enter_context(PseudoTerminal(port))
+    lidar = connect("lds01")
+    time.sleep(0.2)
+    data = stream("lds01", 0.22)
+    holding_the_gil = ctypes.PyDLL(None)
+    holding_the_gil.write(terminal.fileno(), data, len(data))
+    holding_the_gil.usleep(600_000)
+    released_s = time.monotonic()
+    assert lidar.latest().time_s < released_s - 0.1
+
+
+def test_a_one_way_sensor_may_start_late(port, connect, stack):
+    terminal = stack.enter_context(PseudoTerminal(port))
+    lidar = connect("ld06", IMPATIENT)
+    assert lidar.health() == "starting"
+    wait_for(lambda: "silent" in lidar.health())
+    time.sleep(0.1)
+    terminal.write(stream("ld06", 0.22))
+    assert_sees_oval(lidar.read(10))
+    assert lidar.counters.reconnects == 0
+
+
+def test_a_missing_port_can_be_waited_for(emulate, connect):
+    lidar = connect("rplidar", wait_for_port=True)
+    assert lidar.state == "disconnected"
+    emulate("rplidar")
+    assert_sees_oval(lidar.read())
+
+
+def test_closing_ends_iteration_and_gives_sigterm_back(emulate, connect):
+    handler = signal.getsignal(signal.SIGTERM)
+    emulate("ld06")
+    with connect("ld06") as lidar:
+        lidar.read(10)
+        closing = threading.Timer(0.3, lidar.close)
+        closing.start()
+        assert len(list(lidar)) < 100
+        closing.join()
+    assert (lidar.finished, lidar.calibration_scans()) == (True, None)
+    assert signal.getsignal(signal.SIGTERM) is handler
+    with pytest.raises(DeviceError, match="finished"):
+        lidar.read()
+
+
+@pytest.mark.parametrize(("firmware", "stream_name"), [((1, 15), "standard"), ((1, 20), "express")])
+def test_old_rplidar_firmware_is_not_asked_for_its_modes(emulate, connect, firmware, stream_name):
+    emulator = emulate("rplidar", firmware=firmware)
+    lidar = connect("rplidar")
+    assert_sees_oval(lidar.read(10))
+    assert lidar._station.decoder.name == f"rplidar-{stream_name}"
+    assert bytes([0xA5, rplidar.GET_SETTING]) not in emulator.requests
+
+
+def test_modes_are_chosen_by_name(emulate, connect):
+    emulator = emulate(
+        "rplidar", modes=(Mode("Standard", "standard", 500), Mode("Far", "ultra", 250)), best_mode=0
+    )
+    with pytest.raises(DeviceError, match="standard, far, ultra"):
+        connect("rplidar", mode="dense")
+    connect("rplidar", mode="FAR").read(10)
+    assert emulator.sensor.samples_per_s == 4000
+
+
+@pytest.mark.parametrize(
+    "settings", [{"beams": 0}, {"mode": "boost"}, {"baud": -1}, {"yaw_rad": float("inf")}]
+)
+def test_bad_settings_are_named(port, settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        Lidar("ld06", port, **settings)
+
+
+@pytest.mark.parametrize("name", SENDERS)
+def test_a_capture_is_a_recording_at_the_sensors_rate(tmp_path, name):
+    (tmp_path / "raw").write_bytes(stream(name, 1.5))
+    recording = read_capture(reader_of(SENDERS[name][0]), tmp_path / "raw", beams=180)
+    turn_s = {"ld06": 0.1, "hokuyo": 0.1, "rplidar-dense": 0.1, "lds01": 0.2}.get(name, 1 / 7)
+    assert np.diff(recording.times_s) == pytest.approx(turn_s, rel=0.03)
+    assert np.nanmax(np.abs(recording.ranges_m - oval(recording.angles_rad))) < 0.04
+
+
+def test_a_capture_without_a_descriptor_is_recognised_if_it_can_be(tmp_path):
+    path = tmp_path / "raw"
+    for name in "rplidar-standard", "rplidar-ultra":
+        path.write_bytes(stream(name)[100:])
+        assert len(read_capture("rplidar", path)) == 3
+    path.write_bytes(stream("rplidar-dense")[100:])
+    with pytest.raises(InputError, match='mode="dense"'):
+        read_capture("rplidar", path)
+    assert len(read_capture("rplidar", path, mode="dense")) == 5
+    with pytest.raises(InputError, match="try the model rplidar"):
+        read_capture("ld06", path)
+
+
+def test_a_capture_plays_at_its_own_pace_and_finishes(tmp_path):
+    (tmp_path / "raw").write_bytes(stream("ld06"))
+    started_s = time.monotonic()
+    with Lidar("ld06", tmp_path / "raw") as lidar:
+        last = list(lidar)[-1]
+        assert time.monotonic() - started_s > 0.4
+        assert lidar.finished
+        assert last.sequence + 1 == len(lidar.calibration_scans()) == 5
+        np.testing.assert_array_equal(last.ranges_m, lidar.calibration_scans().ranges_m[-1])
+
+
+@pytest.mark.parametrize(
+    "model", ["ld06", "stl27l", "ydlidar-x2", "ydlidar-x4", "rplidar-a3", "lds01", "hokuyo"]
+)
+def test_probing_names_the_sensor_and_leaves_it_idle(emulate, port, model):
+    emulator = emulate(model, {"strict_baud": True})
+    assert probe(port, Timeouts(reply_s=0.15, reset_s=0.4)) == reader_of(model)
+    wait_for(lambda: emulator.sensor.streaming == emulator.sensor.streams_unasked)
+
+
+def test_probing_a_silent_port_finds_nothing(port):
+    with PseudoTerminal(port):
+        assert probe(port, Timeouts(reply_s=0.01, reset_s=0.01)) is None
