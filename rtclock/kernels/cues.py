@@ -22,22 +22,47 @@ class Cue(IntEnum):
     NONE = 3  # Nothing changed.
 
 
-# The columns of `moves`, which has a row per gap between samples. Unused rows have no share.
-SHARE, X, Y, TURN, QUALITY = range(5)
+# The columns of `moves`, which has a row per gap between samples. Unused rows are zero.
 MOVE_COLUMNS = 5
-# The entries of `scene`.
-OU_PEAK, STEPS, STEP_MEAN, STEP_DEVIATION, OPENNESS = range(5)
-SCENE_SIZE = 5
-# The entries of `gait`, which is how this robot moves. The first SHAPE_SIZE are fitted.
-LOG_TURN_RATE, LOG_NORM, LOG_POWER, PIVOT_X, PIVOT_Y, SPEED, GOOD_QUALITY, STILL_M, OU_LAG = range(
-    9
-)
-USUAL_OPENNESS = 9
-SHAPE_SIZE, GAIT_SIZE = 5, 10
-# The entries of `features`.
-GUESS, ONE, SIZE, OU_EXCESS, UNEVEN, LOG_UNEVEN, TURNING, DOUBT, SLIGHT, ROUGH, ROOM = range(11)
-FEATURES = 11
+SHARE = 0  # Of the interval.
+X, Y, TURN, QUALITY = 1, 2, 3, 4
 
+# The entries of `scene`.
+SCENE_SIZE = 6
+OU_PEAK = 0  # The log(lambda tau) at which the OU likelihood is greatest.
+STEPS, STEP_MEAN, STEP_DEVIATION = 1, 2, 3  # See follow_movers,
+STEP_GAPS = 4  # which used this many gaps.
+OPENNESS = 5
+
+# The entries of `gait`, which is how this robot moves. The first SHAPE_SIZE are fitted.
+GAIT_SIZE, SHAPE_SIZE = 10, 5
+LOG_TURN_RATE = 0
+LOG_NORM = 1  # Of the norm that joins driving and turning: 1 if the robot does one at a time.
+LOG_POWER = 2  # Of the mean over gaps.
+PIVOT_X, PIVOT_Y = 3, 4  # The point that the robot turns about, in the sensor's frame.
+SPEED = 5
+GOOD_QUALITY = 6  # A match of this quality is half trusted.
+STILL_M = 7
+OU_LAG = 8  # From OU_PEAK to log seconds.
+USUAL_OPENNESS = 9
+
+# The entries of `features`. Most are about zero for a usual interval.
+FEATURES = 11
+GUESS = 0  # Of log seconds.
+ONE = 1
+SIZE = 2  # How large the guess is, or for movers their steps.
+OU_EXCESS = 3  # How much longer the OU likelihood finds the interval, squashed.
+UNEVEN, LOG_UNEVEN = 4, 5  # How much the pace differs between gaps.
+TURNING = 6  # The share of the motion that is turning.
+DOUBT = 7  # The share of the gaps that matched badly, or how few the movers are.
+SLIGHT = 8  # Near 1 if there was hardly any motion.
+ROUGH = 9  # How much the velocity changes from gap to gap: more, the longer a gap.
+ROOM = 10  # How open the place is: robots hurry where there is room.
+
+_USUAL_UNEVEN, _USUAL_ROUGH, _USUAL_TURNING = 0.2, 0.3, 0.3
+_NOISE_SHARE = 0.03  # Unevenness below this is the matcher's own.
+_FLOOR = 0.01  # Keeps powers and shares of nothing finite.
+_NOISY = 6.0  # Where 1 - quality is over 1 / _NOISY, the limits of stillness grow with it.
 _STILL_RAD = 0.02
 _QUALITY_WIDTH = 0.13  # Trust in a match rises over this share of GOOD_QUALITY.
 _MIN_TRUST = 0.3
@@ -52,17 +77,17 @@ def _trust(quality: float, gait: Floats) -> float:
 
 @helper
 def choose_cue(gait: Floats, moves: Floats, scene: Floats) -> Cue:
-    x = y = turn = trusted = 0.0
-    moved = False
+    x = y = turn = trusted = extent = best = 0.0
     for gap in range(moves.shape[0]):
         trust = _trust(moves[gap, QUALITY], gait)
         trusted += trust * moves[gap, SHARE]
         # Summed, so that a slow drift shows and the noise of the samples in between cancels.
         x, y, turn = x + moves[gap, X], y + moves[gap, Y], turn + moves[gap, TURN]
-        moved |= x * x + y * y > gait[STILL_M] ** 2 or abs(turn) > _STILL_RAD
+        extent = max(extent, math.sqrt(x * x + y * y) / gait[STILL_M], abs(turn) / _STILL_RAD)
+        best = max(best, moves[gap, QUALITY])
     if trusted < _MIN_TRUST:
         return Cue.OU
-    if moved:
+    if extent > max(1.0, _NOISY * (1.0 - best)):
         return Cue.MOTION
     return Cue.MOVERS if scene[STEPS] >= _MIN_STEPS else Cue.NONE
 
@@ -87,9 +112,9 @@ def _describe_motion(gait: Floats, moves: Floats, f: Floats) -> None:
         x = (cos * moves[gap, X] + sin * moves[gap, Y] - 2 * sin * pivot_y) * scale
         y = (cos * moves[gap, Y] - sin * moves[gap, X] + 2 * sin * pivot_x) * scale
         turn /= share * turn_rate
-        drive_s, turn_s = math.sqrt(x * x + y * y) + 0.01, abs(turn) + 0.01
+        drive_s, turn_s = math.sqrt(x * x + y * y) + _FLOOR, abs(turn) + _FLOOR
         seconds = (drive_s**norm + turn_s**norm) ** (1 / norm)
-        weight = share * (_trust(moves[gap, QUALITY], gait) + 0.01)
+        weight = share * (_trust(moves[gap, QUALITY], gait) + _FLOOR)
         weights, total = weights + weight, total + weight * seconds
         squares, powers = squares + weight * seconds**2, powers + weight * seconds**power
         turning += weight * seconds * turn_s / (drive_s + turn_s)
@@ -98,10 +123,10 @@ def _describe_motion(gait: Floats, moves: Floats, f: Floats) -> None:
         pairs, last_x, last_y, last_turn, last_weight = pairs + pair, x, y, turn, weight
     mean_s = total / weights
     f[GUESS] = math.log(powers / weights) / power
-    f[UNEVEN] = math.sqrt(max(squares / weights / mean_s**2 - 1, 0.0)) if pairs else 0.2
-    f[LOG_UNEVEN] = math.log((f[UNEVEN] + 0.03) / 0.2)
-    f[ROUGH] = math.log((rough / pairs / mean_s + 0.03) / 0.3) if pairs else 0.0
-    f[TURNING] = turning / total - 0.3
+    f[UNEVEN] = math.sqrt(max(squares / weights / mean_s**2 - 1, 0.0)) if pairs else _USUAL_UNEVEN
+    f[LOG_UNEVEN] = math.log((f[UNEVEN] + _NOISE_SHARE) / _USUAL_UNEVEN)
+    f[ROUGH] = math.log((rough / pairs / mean_s + _NOISE_SHARE) / _USUAL_ROUGH) if pairs else 0.0
+    f[TURNING] = turning / total - _USUAL_TURNING
     f[DOUBT] = max(1.0 - weights, 0.0)
     f[SLIGHT] = 1.0 / (1.0 + (mean_s / _SLIGHT_S) ** 2)
 
@@ -118,7 +143,8 @@ def describe(cue: Cue, gait: Floats, moves: Floats, scene: Floats, f: Floats) ->
         f[GUESS], f[UNEVEN] = scene[STEP_MEAN], scene[STEP_DEVIATION]
         f[DOUBT] = 1.0 / math.sqrt(scene[STEPS])
         f[SLIGHT] = 1.0 / (1.0 + (math.exp(f[GUESS]) / _SLIGHT_S) ** 4)
-    f[ONE], f[SIZE] = 1.0, f[GUESS] - 1.0
+    f[ONE] = 1.0
+    f[SIZE] = math.exp(f[GUESS]) / scene[STEP_GAPS] if cue == Cue.MOVERS else f[GUESS] - 1.0
     f[OU_EXCESS] = math.tanh((ou_guess - f[GUESS]) / 2)
 
 

@@ -5,28 +5,18 @@ import math
 import numpy as np
 
 from rtclock.kernels.cues import (
+    DOUBT,
     FEATURES,
-    GOOD_QUALITY,
-    OPENNESS,
     OU_PEAK,
-    QUALITY,
-    SHARE,
+    SIZE,
     SLIGHT,
-    STEP_DEVIATION,
-    STEP_MEAN,
-    STEPS,
-    TURN,
     Cue,
     Floats,
-    X,
-    Y,
     choose_cue,
     describe,
 )
-from rtclock.kernels.movers import follow_movers
-from rtclock.kernels.scan_match import MATCH_WORK, NO_ROW, match_scans
-from rtclock.kernels.scan_outline import MATCHER
-from rtclock.kernels.timer import BLIND_M, TIMER, gap_count, kept_near
+from rtclock.kernels.observe import observe_move, observe_scene
+from rtclock.kernels.timer import TIMER, gap_count
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, long_kernel
 from rtclock.primitives.memory import copy_bytes, header, view
@@ -44,12 +34,14 @@ SCRATCH = layout(
     match=BLOCK,
 )
 TAIL = 0.05  # Of the posterior, on each side of the reported interval.
+T2_AT_90 = 2.92  # The t distribution with 2 degrees of freedom holds 90% within this.
 CENTRE, LOG_SPREAD, SKEW = range(3)  # The rows of a cue's weights.
-MAX_SPREAD = 0.6  # In log seconds. A vaguer cue is not informative.
-_FAR_PAST = 1.3  # Times max_interval_s.
+
 _PAUSE_SHARE = 0.4  # Of max_interval_s: the longer an interval, the rarer for all to stay still.
-_SURE = 1.3  # Times the quality at which a match is half trusted.
-_MAX_PIECES = 3
+# Past any of these limits, an estimate is not informative.
+_MAX_SPREAD = 0.6  # In log seconds.
+_MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
+_MAX_CENTRE, _MAX_BOUND = 1.3, 2.5  # Times max_interval_s.
 
 
 @long_kernel
@@ -57,6 +49,7 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
     """(seconds, low, high, informative), once `timer_weigh_ou` has run. Writes only to scratch."""
     s, w = header(block, TIMER), header(scratch, SCRATCH)
     taus_s, log_prior, posterior = view(s.taus_s), view(s.log_prior), view(w.posterior)
+    moves = view(w.moves)
     w.gaps, w.cue = gap_count(s), Cue.NONE.value
     for i in range(posterior.size):
         posterior[i] = 0.0
@@ -65,7 +58,12 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
         w.cue = Cue.OU.value
         copy_bytes(posterior, view(s.ou_log_likelihood))
     elif informative:
-        _observe(s, w)
+        for gap in range(moves.shape[0]):
+            for column in range(moves.shape[1]):
+                moves[gap, column] = 0.0
+            if gap < w.gaps and not s.ou_only:
+                observe_move(s, w, gap)
+        observe_scene(s, w)
         informative = _weigh_cues(s, w)
     mode = 0
     for i in range(posterior.size):
@@ -86,75 +84,17 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
 
 
 @helper
-def _observe(s: Record, w: Record) -> None:
-    """Fill in `moves` and `scene`."""
-    moves, scene = view(w.moves), view(w.scene)
-    header(view(w.match), MATCH_WORK).later_row = NO_ROW
-    for gap in range(moves.shape[0]):
-        for column in range(moves.shape[1]):
-            moves[gap, column] = 0.0
-        if gap < w.gaps and not s.ou_only:
-            _measure_move(s, w, gap)
-    matcher = header(view(s.matcher), MATCHER)
-    scene[STEPS], scene[STEP_MEAN], scene[STEP_DEVIATION] = follow_movers(s, matcher, w)
-    scene[OPENNESS] = _openness(s, w.gaps)
-    values, best = view(s.ou_log_likelihood), 1
-    for i in range(2, values.size - 1):
-        if values[i] > values[best]:
-            best = i
-    before, after = values[best] - values[best - 1], values[best] - values[best + 1]
-    shift = 0.5 * (before - after) / max(before + after, abs(before - after), 1e-12)
-    scene[OU_PEAK] = s.ou_first + s.ou_spacing * (best + shift)
-
-
-@helper
-def _openness(s: Record, gaps: int) -> float:
-    """The mean squashed range of the samples' returns: robots hurry where there is room."""
-    total = count = 0.0
-    for sample in range(gaps + 1):
-        for range_m in view(s.kept_m)[kept_near(s, sample / gaps)[0]]:
-            if BLIND_M < range_m < s.farthest_m:
-                total, count = total + range_m / (range_m + s.squash_m), count + 1
-            elif range_m > 1:
-                total, count = total + 1, count + 1
-    return 4 * total / max(count, 1.0)
-
-
-@helper
-def _measure_move(s: Record, w: Record, gap: int) -> None:
-    """Match the gap's two samples; if they match badly, go by way of the scans between them."""
-    matcher, work = header(view(s.matcher), MATCHER), header(view(w.match), MATCH_WORK)
-    kept_m, move = view(s.kept_m), view(w.moves)[gap]
-    span = kept_near(s, (gap + 1) / w.gaps)[1] - kept_near(s, gap / w.gaps)[1]
-    move[SHARE] = span / (s.scans - 1)
-    for pieces in (1, min(span // s.stride, _MAX_PIECES)):
-        x = y = turn = 0.0
-        worst = 1.0
-        for piece in range(pieces):
-            first = kept_near(s, (gap + piece / pieces) / w.gaps)[0]
-            second = kept_near(s, (gap + (piece + 1) / pieces) / w.gaps)[0]
-            dx, dy, turned, quality = match_scans(matcher, work, kept_m, first, second)
-            cos, sin = math.cos(turn), math.sin(turn)
-            x, y, turn = x + cos * dx - sin * dy, y + sin * dx + cos * dy, turn + turned
-            worst = min(worst, quality)
-        if worst > move[QUALITY]:
-            move[X], move[Y], move[TURN], move[QUALITY] = x, y, turn, worst
-        if worst >= _SURE * view(s.gait)[GOOD_QUALITY] or span < 2 * s.stride:
-            break
-
-
-@helper
 def _weigh_cues(s: Record, w: Record) -> bool:
     """Put the log-likelihood of each tau in `posterior`, and say whether it is informative.
 
     It is a Student t in log tau with 2 degrees of freedom, and a scale of its own on each side.
     """
     gait, moves, scene, f = view(s.gait), view(w.moves), view(w.scene), view(w.features)
-    taus_s, out = view(s.taus_s), view(w.posterior)
+    taus_s, out, pause_s = view(s.taus_s), view(w.posterior), _PAUSE_SHARE * s.max_interval_s
     cue = Cue.OU if s.ou_only else choose_cue(gait, moves, scene)
     if cue == Cue.NONE or (cue == Cue.OU and scene[OU_PEAK] < s.quiet_ou_peak):
         for i in range(out.size):
-            out[i] = -taus_s[i] / (_PAUSE_SHARE * s.max_interval_s)
+            out[i] = -taus_s[i] / pause_s
         return False
     w.cue = cue.value
     describe(cue, gait, moves, scene, f)
@@ -168,11 +108,16 @@ def _weigh_cues(s: Record, w: Record) -> bool:
     above = math.hypot(math.exp(log_spread + skew), s.least_spread)
     for i in range(out.size):
         excess = math.log(taus_s[i]) - centre
-        out[i] = -1.5 * math.log(2.0 + (excess / (above if excess > 0 else below)) ** 2)
-        out[i] -= f[SLIGHT] * taus_s[i] / (_PAUSE_SHARE * s.max_interval_s)
-    matching_failed = cue == Cue.OU and not s.ou_only  # As it does when the interval is too long.
-    in_range = math.exp(centre) < _FAR_PAST * s.max_interval_s
-    return in_range and math.sqrt(below * above) < MAX_SPREAD and not matching_failed
+        z = excess / (above if excess > 0 else below)
+        out[i] = -1.5 * math.log(2.0 + z * z) - f[SLIGHT] * taus_s[i] / pause_s
+    # Failed matches are what an interval far past the longest looks like.
+    if (cue == Cue.OU and not s.ou_only) or (cue == Cue.MOTION and f[DOUBT] > _MAX_DOUBT):
+        return False
+    if f[SIZE] > view(s.ceilings)[w.cue]:
+        return False
+    share = math.exp(centre) / s.max_interval_s
+    in_range = share < _MAX_CENTRE and share * math.exp(T2_AT_90 * above) < _MAX_BOUND
+    return in_range and below * above < _MAX_SPREAD**2
 
 
 @helper

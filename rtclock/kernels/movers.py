@@ -20,19 +20,18 @@ _JITTER_M = 0.03
 
 
 @helper
-def follow_movers(s: Record, m: Record, w: Record) -> tuple[float, float, float]:
+def follow_movers(s: Record, m: Record, w: Record, gaps: int) -> tuple[float, float, float]:
     """The steps seen per gap, and the mean and deviation of log(step / the gap's share).
 
     A mover's step is its distance from the nearest one in the sample before.
     """
     kept_m, movers = view(s.kept_m), view(w.movers)
-    _find_background(s, w)
     steps = total = squares = 0.0
     count = number = np.int64(0)
-    for sample in range(w.gaps + 1):
+    for sample in range(gaps + 1):
         now, before = movers[sample % 2], movers[1 - sample % 2]
         count_before, number_before = count, number
-        row, number = kept_near(s, sample / w.gaps)
+        row, number = kept_near(s, sample / gaps)
         count = _find_movers(m, kept_m[row], view(w.background_m), now)
         for i in range(count if count_before else 0):
             least = math.inf
@@ -40,15 +39,15 @@ def follow_movers(s: Record, m: Record, w: Record) -> tuple[float, float, float]
                 least = min(
                     least, (now[i, 0] - before[j, 0]) ** 2 + (now[i, 1] - before[j, 1]) ** 2
                 )
-            share = (number - number_before) / (s.scans - 1)
+            share = max(number - number_before, 1) / (s.scans - 1)
             value = math.log((math.sqrt(least) + _JITTER_M) / share)
             steps, total, squares = steps + 1, total + value, squares + value * value
     mean = total / max(steps, 1.0)
-    return steps / w.gaps, mean, math.sqrt(max(squares / max(steps, 1.0) - mean * mean, 0.0))
+    return steps / gaps, mean, math.sqrt(max(squares / max(steps, 1.0) - mean * mean, 0.0))
 
 
 @helper
-def _find_background(s: Record, w: Record) -> None:
+def find_background(s: Record, w: Record) -> None:
     """Each channel's greatest range in the interval."""
     background_m, times_open = view(w.background_m), view(w.times_open)
     for channel in range(background_m.size):

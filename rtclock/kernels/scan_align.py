@@ -17,6 +17,7 @@ _ROUNDS, _ROUGH_ROUNDS = 6, 4  # The rough ones use every second pick.
 _TIGHTENING = 0.7  # Of the slack, per round.
 _DAMPING = 0.02  # Holds the pose where nothing constrains it, as along a bare corridor.
 _NOISE_M, _NOISE_PER_M = 0.03, 0.006
+_CLUTTER = 0.012  # Of the mean range: open places are lined with hedges and cars, not walls.
 _SLIDE = 0.02  # A squared distance along a surface counts this much beside one across it.
 _LONE_POINT = 0.3  # The weight of a point with no normal, such as a leg or a leaf.
 
@@ -82,7 +83,7 @@ def agreement(m: Record, a: Record, b: Record, pose: Pose, unseen_credit: float)
     """The mean over b's picks of 1 on a's surfaces and -1 in space that a saw to be free."""
     x, y, turn = pose
     cos, sin = math.cos(turn), math.sin(turn)
-    total = 0.0
+    total, noise_m = 0.0, max(_NOISE_M, _CLUTTER * b.mean_range_m)
     for pick in range(b.pick_count):
         j = b.picks[pick]
         px, py = cos * b.x[j] - sin * b.y[j] + x, sin * b.x[j] + cos * b.y[j] + y
@@ -94,7 +95,7 @@ def agreement(m: Record, a: Record, b: Record, pose: Pose, unseen_credit: float)
         nx, ny = a.normal_x[i], a.normal_y[i]
         apart = dx * dx + dy * dy
         error = (nx * dx + ny * dy) ** 2 + _SLIDE * apart if nx != 0 or ny != 0 else apart / 2
-        scale = (_NOISE_M + _NOISE_PER_M * b.range_m[j]) ** 2
+        scale = (noise_m + _NOISE_PER_M * b.range_m[j]) ** 2
         fit = scale / (scale + error)
         in_front = px * px + py * py < a.range_m[i] * a.range_m[i]
         total += fit - in_front * (1.0 - fit) ** 4

@@ -43,6 +43,7 @@ TIMER = layout(
     least_spread=np.float64,
     gait=array(np.float64),
     weights=array(np.float64, ndim=3),
+    ceilings=array(np.float64),
     matcher=BLOCK,
 )
 BLIND_M = 0.02  # Drivers report a failed measurement as zero or next to it.
@@ -91,8 +92,9 @@ def kept_near(s: Record, share: float) -> tuple[int, int]:
 def timer_weigh_ou(block: Bytes) -> None:
     """Store the OU log-likelihood of the samples so far. The interval may go on afterwards.
 
-    The paper's channels are z-scored ranges, with 0 for no return. The default's are squashed first, so that a glimpse
-    down a corridor does not outweigh the rest, and hold their value while a return is missing.
+    The paper's channels are z-scored ranges, with 0 for no return. The default's are squashed
+    first, so that a glimpse down a corridor does not outweigh the rest, and hold their value while
+    a return is missing.
     """
     s = header(block, TIMER)
     kept_m, y, ou = view(s.kept_m), view(s.ou_sample), view(s.ou)

@@ -29,7 +29,7 @@ def timer_block(model: TimeModel) -> Block:
     ou = OULikelihood(channels, model.decay_per_s, model.noise, ou_taus_s, model.samples)
     with np.errstate(divide="ignore"):
         log_prior = np.log(model.prior)
-    cues = settings.cues or Cues(gait=[], weights=[[[]]])
+    cues = settings.cues or Cues(gait=[], weights=[[[]]], ceilings=[])
     below = np.cumsum(model.prior * model.taus_s)
     prior_low_s, prior_high_s = model.taus_s[np.searchsorted(below / below[-1], [TAIL, 1 - TAIL])]
     return Block(
@@ -58,6 +58,7 @@ def timer_block(model: TimeModel) -> Block:
         ou_only=cues.ou_only,
         quiet_ou_peak=cues.quiet_ou_peak,
         least_spread=cues.least_spread,
+        ceilings=np.array(cues.ceilings),
         gait=np.array(cues.gait),
         weights=np.array(cues.weights),
     )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.kernels.cues import QUALITY, TURN, X, Y
+from rtclock.kernels.observe import FINER
 from rtclock.kernels.timer import BLIND_M
 from rtclock.models.scans import Recording
 from rtclock.perception.channels import paper_channels, robust_channels, survey
@@ -17,6 +18,7 @@ from rtclock.perception.cue_fit import Fit, Observations, fit_cues, usual_cues
 from rtclock.perception.model import (
     MAX_INTERVAL_S,
     MAX_SAMPLES,
+    Floats,
     Method,
     Search,
     Settings,
@@ -41,6 +43,8 @@ _MARGIN = 1.3
 _MIN_REACH_M, _MIN_TURN_RAD = 0.5, 0.8
 _WINDOWS_PER_S, _MIN_WINDOWS, _MAX_WINDOWS = 4, 160, 2000
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.06, 1.07  # As shares of max_interval_s.
+_UNRELATED = 48
+_GOLDEN = 0.618  # Steps of this share of the recording never land near each other.
 _OBSERVING_SHARE = 0.8  # Of the work.
 
 
@@ -132,7 +136,7 @@ def _check_recording(recording: Recording, timeline: Timeline, max_interval_s: f
 def _too_still(changing_s: float) -> CalibrationError:
     return CalibrationError(
         f"The sensor and the scene are still for all but {changing_s:.0f} s of the recording, and "
-        "time shows only as change: record a minute or more with the robot moving as it usually does."
+        "time shows only as change: record a minute or more of the robot moving."
     )
 
 
@@ -148,7 +152,7 @@ def _add_cues(
     shares = np.geomspace(_SHORTEST_WINDOW, _LONGEST_WINDOW, count)
     windows = timeline.windows(shares * model.max_interval_s, rng, model.samples - 1)
     seen = _observe(model, recording, timeline, windows, lambda s: report(_OBSERVING_SHARE * s))
-    fit = fit_cues(seen, search.reach_m)
+    fit = fit_cues(seen, _unrelated_scenes(model, recording, rng), search.reach_m)
     _check_fit(fit)
     return _with(model, cues=fit.cues)
 
@@ -159,8 +163,8 @@ def _check_fit(fit: Fit) -> None:
     if not fit.error < _MIN_GAIN * fit.guess_error:
         raise CalibrationError(
             f"The scans change, but no more over long intervals than over short ones (error "
-            f"{fit.error:.2f}; a constant guess has {fit.guess_error:.2f}). Record the robot moving "
-            "steadily among walls or furniture, and check the order of the scans and their units."
+            f"{fit.error:.2f}; a constant guess has {fit.guess_error:.2f}). Record the robot "
+            "moving among walls or furniture, and check that scans are in order and in metres."
         )
 
 
@@ -183,6 +187,15 @@ def _choose_search(
     return Search(float(max(reach_m, _MIN_REACH_M)), float(np.clip(turn_rad, _MIN_TURN_RAD, np.pi)))
 
 
+def _unrelated_scenes(model: TimeModel, recording: Recording, rng: np.random.Generator) -> Floats:
+    timer, scenes = IntervalTimer(_with(model, cues=usual_cues(ou_only=True))), []
+    for phase in rng.random(_UNRELATED):
+        far_apart = (phase + _GOLDEN * np.arange(model.samples)) % 1
+        timer.measure(recording.ranges_m[(far_apart * len(recording)).astype(int)])
+        scenes.append(timer.scratch["scene"].copy())
+    return np.array(scenes)
+
+
 def _observe(
     model: TimeModel, recording: Recording, timeline: Timeline, windows: Windows, report: Progress
 ) -> Observations:
@@ -194,8 +207,9 @@ def _observe(
     timer, order = IntervalTimer(model), np.argsort(windows.first + windows.last, kind="stable")
     moves, scenes = [], []
     for first, last in zip(windows.first[order], windows.last[order], strict=True):
-        stride = max((last - first) // (model.samples - 1), 1)
-        timer.measure(recording.ranges_m[first : last + 1 : stride])
+        # Users give the timer all the scans or only a few, so the windows take turns.
+        gaps = min((model.samples - 1) * (FINER if len(moves) % 2 else 1), last - first)
+        timer.measure(recording.ranges_m[first + np.arange(gaps + 1) * (last - first) // gaps])
         moves.append(timer.scratch["moves"].copy())
         scenes.append(timer.scratch["scene"].copy())
         report(len(moves) / order.size)

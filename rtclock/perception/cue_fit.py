@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rtclock.kernels import cues as c
 from rtclock.kernels.cues import Cue, describe_windows
-from rtclock.kernels.estimate import CENTRE, LOG_SPREAD, SKEW
+from rtclock.kernels.estimate import CENTRE, LOG_SPREAD, SKEW, T2_AT_90
 from rtclock.perception.model import Cues, Floats
 
 # (cue, row, feature): (usual value, how much robots differ). All other weights are fixed at zero.
@@ -35,14 +35,15 @@ _USUAL = {
     (Cue.MOTION, SKEW, c.ONE): (0.05, 0.3),
     (Cue.MOTION, SKEW, c.UNEVEN): (0.0, 0.7),
     (Cue.MOVERS, CENTRE, c.GUESS): (1.0, 0.0),
-    (Cue.MOVERS, CENTRE, c.ONE): (0.1, 1.0),
-    (Cue.MOVERS, CENTRE, c.SIZE): (0.0, 0.2),
+    (Cue.MOVERS, CENTRE, c.ONE): (0.0, 1.0),
+    (Cue.MOVERS, CENTRE, c.SIZE): (0.2, 0.4),
     (Cue.MOVERS, CENTRE, c.OU_EXCESS): (0.0, 0.3),
     (Cue.MOVERS, CENTRE, c.UNEVEN): (0.0, 0.3),
-    (Cue.MOVERS, LOG_SPREAD, c.ONE): (-1.6, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, c.ONE): (-1.8, 0.5),
     (Cue.MOVERS, LOG_SPREAD, c.UNEVEN): (0.7, 0.5),
     (Cue.MOVERS, LOG_SPREAD, c.DOUBT): (0.3, 0.5),
     (Cue.MOVERS, LOG_SPREAD, c.SLIGHT): (3.0, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, c.SIZE): (0.3, 0.4),
     (Cue.MOVERS, SKEW, c.ONE): (0.0, 0.3),
     (Cue.OU, CENTRE, c.GUESS): (1.0, 0.0),
     (Cue.OU, CENTRE, c.ONE): (0.0, 3.0),
@@ -54,17 +55,24 @@ _SHAPE_FREEDOM = np.array([0.7, 1.0, 1.0, 0.3, 0.3])  # As above, for the fitted
 _USUAL_LOG_NORM, _USUAL_LOG_POWER = 1.2, 1.3
 _INDEPENDENT_S = 3.0  # A recording holds about one independent window in this many seconds.
 _SHORTFALL = 4.0  # With n independent windows, spreads are widened by 1 + _SHORTFALL / n.
-_T2_AT_90 = 2.92  # Real misses have lighter or heavier tails than the t distribution,
-_RESCALE = (0.7, 1.3)  # so the spread is rescaled within these limits to hold 90% of them.
+# Real misses have lighter or heavier tails than the t distribution, so the spread is rescaled,
+# within these limits, to hold 90% of them.
+_RESCALE = (0.7, 1.3)
 _LEAST_SPREAD = 0.015
-_DRIFT = 0.7
-_DRIFT_BLOCKS = 6
+_DRIFT = 0.8
+_DRIFT_BLOCKS = 4
 _MIN_WINDOWS = 12
 _GOOD_QUALITY_SHARE, _MIN_GOOD_QUALITY = 0.45, 0.15
 _MIN_SPEED_M_S, _MIN_TURN_RAD_S = 0.03, 0.4
 _TURNING_RADIUS_M = 0.3
 _STILL_M, _STILL_PER_REACH = 0.025, 0.02
 _OU_ADVANTAGE = 0.9
+_USUAL_CEILINGS = [1e9, 1.0, 1e9]
+_CHANCE_PERCENT = 20
+_MOSTLY = 0.7
+_OU_CORRELATION = 0.7
+_VAGUE_LOG_SPREAD = 2.0
+_RANGE_MARGIN = 0.05
 _QUIET_MARGIN = 1.0
 _MAX_FREEDOMS = 3.0
 # The search converges soonest in units that each change the fit by about as much.
@@ -91,14 +99,15 @@ class Fit(NamedTuple):
     guess_error: float  # beside that of the best constant answer.
 
 
-def usual_cues() -> Cues:
+def usual_cues(ou_only: bool = False) -> Cues:
     """Enough for a timer to observe with, before anything is fitted."""
     gait = np.ones(c.GAIT_SIZE)
     gait[c.GOOD_QUALITY] = _MIN_GOOD_QUALITY
-    return Cues(gait.tolist(), _usual_weights()[0].tolist())
+    return Cues(gait.tolist(), _usual_weights()[0].tolist(), _USUAL_CEILINGS, ou_only)
 
 
-def fit_cues(seen: Observations, reach_m: float) -> Fit:
+def fit_cues(seen: Observations, unrelated: Floats, reach_m: float) -> Fit:
+    """`unrelated` has the scenes of scans drawn at random, as an endless interval would show."""
     gait, (weights, _) = _first_gait(seen, reach_m), _usual_weights()
     truth, cues = np.log(seen.lengths_s), _describe(gait, seen)[0]
     ou_features = _describe(gait, seen, ou_only=True)[1]
@@ -108,7 +117,9 @@ def fit_cues(seen: Observations, reach_m: float) -> Fit:
         if chosen.sum() >= _MIN_WINDOWS:
             gait, weights[cue] = _fit_cue(cue, gait, seen, chosen)
         elif cue == Cue.MOTION:
-            weights[cue, LOG_SPREAD, c.ONE] = 2.0  # Nothing is known of this robot's pace.
+            weights[cue, LOG_SPREAD, c.ONE] = (
+                _VAGUE_LOG_SPREAD  # Nothing is known of this robot's pace.
+            )
     if not changed.any():
         return Fit(usual_cues(), 0.0, np.inf, np.inf)
 
@@ -122,10 +133,11 @@ def fit_cues(seen: Observations, reach_m: float) -> Fit:
         )
     )
     error, ou_error = (np.abs(each[changed]).mean() for each in (misses, ou_misses))
-    ou_only = ou_error < _OU_ADVANTAGE * error
+    ou_only = ou_error < _OU_ADVANTAGE * error or np.mean(cues[changed] == Cue.OU) > _MOSTLY
     fitted = Cues(
         gait.tolist(),
         weights.tolist(),
+        _ceilings(gait, unrelated, np.mean(cues[changed] == Cue.MOVERS) > _MOSTLY),
         bool(ou_only),
         float(np.percentile(seen.scenes[changed, c.OU_PEAK], 2) - _QUIET_MARGIN),
         _least_spread((ou_misses if ou_only else misses)[changed]),
@@ -139,7 +151,7 @@ def _ou_leads(ou_features: Floats, cues: NDArray[np.int64], truth: Floats) -> bo
     guesses = ou_features[cues == Cue.NONE, c.GUESS]
     if guesses.size < max(_MIN_WINDOWS, cues.size / 2) or not np.ptp(guesses):
         return False
-    return bool(np.corrcoef(guesses, truth[cues == Cue.NONE])[0, 1] > 0.7)
+    return bool(np.corrcoef(guesses, truth[cues == Cue.NONE])[0, 1] > _OU_CORRELATION)
 
 
 def _usual_weights() -> Floats:
@@ -195,7 +207,7 @@ def _surprise(rows: Floats, truth: Floats) -> Floats:
         return excess / np.sqrt(2 + (excess / np.where(excess > 0, above, below)) ** 2)
 
     z = (truth - centre) / np.where(truth > centre, above, below)
-    mass = mass_to(truth.max() + 0.05) - mass_to(truth.min() - 0.05)
+    mass = mass_to(truth.max() + _RANGE_MARGIN) - mass_to(truth.min() - _RANGE_MARGIN)
     return 1.5 * np.log(2 + z * z) + np.log(mass + 1e-12)
 
 
@@ -239,9 +251,20 @@ def _fit_cue(
     shaped, weights = unpack(found.x)
     centre, log_spread, skew = weights @ _describe(shaped, seen, cue == Cue.OU)[1].T
     misses = np.abs(truth - centre) / np.exp(log_spread + np.sign(truth - centre) * skew)
-    weights[LOG_SPREAD, c.ONE] += np.log(np.clip(np.percentile(misses, 90) / _T2_AT_90, *_RESCALE))
+    weights[LOG_SPREAD, c.ONE] += np.log(np.clip(np.percentile(misses, 90) / T2_AT_90, *_RESCALE))
     weights[LOG_SPREAD, c.ONE] += np.log1p(_SHORTFALL / max(independent, _SHORTFALL))
     return shaped, weights
+
+
+def _ceilings(gait: Floats, unrelated: Floats, still_sensor: np.bool_) -> list[float]:
+    ceilings, count = list(_USUAL_CEILINGS), len(unrelated)
+    still = np.tile([1.0, 0.0, 0.0, 0.0, 1.0], (count, 1, 1))  # One gap, perfectly matched.
+    chance = Observations(still, unrelated, np.ones(count), 0.0)
+    for cue in (Cue.OU, Cue.MOVERS) if still_sensor else (Cue.OU,):
+        cues, features = _describe(gait, chance, cue == Cue.OU)
+        if np.sum(cues == cue) >= _MIN_WINDOWS:
+            ceilings[cue] = float(np.percentile(features[cues == cue, c.SIZE], _CHANCE_PERCENT))
+    return ceilings
 
 
 def _least_spread(misses: Floats) -> float:

@@ -9,7 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.errors import InputError
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.kernels.cues import FEATURES, GAIT_SIZE, Cue
+from rtclock.kernels.scan_outline import MAX_CHANNELS
 from rtclock.models.scans import check_angles
 from rtclock.storage import Arrays, FilePath, load_archive, save_archive
 
@@ -43,6 +45,7 @@ class Cues(msgspec.Struct, frozen=True):
 
     gait: list[float]
     weights: list[list[list[float]]]  # By cue, then centre, log spread and skew, then feature.
+    ceilings: list[float]  # By cue: scans that are unrelated give a SIZE above this.
     ou_only: bool = False  # Whether scan matching is of no use on these scans.
     quiet_ou_peak: float = 0.0  # An OU likelihood that peaks below this saw only noise.
     least_spread: float = 0.0
@@ -116,7 +119,8 @@ class TimeModel:
     def from_archive(cls, settings: Mapping[str, Any], arrays: Arrays) -> "TimeModel":
         try:
             model = cls(msgspec.convert(settings, Settings), *(arrays[name] for name in _ARRAYS))
-        except (msgspec.ValidationError, KeyError) as error:
+            _check_model(model)
+        except (msgspec.ValidationError, KeyError, ValueError, TypeError) as error:
             raise InputError(f"The time model is damaged ({error}): calibrate again.") from error
         return model
 
@@ -125,6 +129,46 @@ class TimeModel:
 
 
 _ARRAYS = [field.name for field in dataclasses.fields(TimeModel)[1:]]
+
+
+def _check_model(model: TimeModel) -> None:
+    """The kernels check no bounds, so a file must not be able to lead them astray."""
+    settings, beams, taus_s, prior = model.settings, model.beams, model.taus_s, model.prior
+    check_angles(model.angles_rad)
+    check_integer("samples", settings.samples, 2, MAX_SAMPLES)
+    check_number("max_interval_s", settings.max_interval_s, 0, MAX_INTERVAL_S, above=True)
+    ou_shape = beams[:: check_integer("step", settings.ou.step, 1)].shape
+    sound = {
+        "numbers": all(np.isfinite(getattr(model, name)).all() for name in _ARRAYS),
+        "beams": beams.ndim == 1
+        and beams.dtype.kind == "i"
+        and 0 <= beams.min() <= beams.max() < model.angles_rad.size
+        and model.nearest_m.shape == beams.shape,
+        "OU channels": model.ou_means.shape == model.ou_scales.shape == ou_shape,
+        "durations": taus_s.ndim == 1
+        and taus_s.size > 1
+        and (np.diff(taus_s, prepend=0) > 0).all(),
+        "prior": prior.shape == taus_s.shape and prior.min() >= 0 and prior.max() > 0,
+        "cues": model.method == "paper" or (beams.size <= MAX_CHANNELS and _has_cues(settings)),
+    }
+    if faults := [name for name, good in sound.items() if not good]:
+        raise ValueError(f"its {faults[0]} do not fit")
+
+
+def _has_cues(settings: Settings) -> bool:
+    cues, search = settings.cues, settings.search
+    if cues is None or search is None:
+        return False
+    check_number("reach_m", search.reach_m, 0, above=True)
+    check_number("turn_rad", search.turn_rad, 0, np.pi, above=True)
+    shapes = {
+        (GAIT_SIZE,): cues.gait,
+        (Cue.NONE, 3, FEATURES): cues.weights,
+        (Cue.NONE,): cues.ceilings,
+    }
+    return all(
+        np.shape(each) == shape and np.isfinite(each).all() for shape, each in shapes.items()
+    )
 
 
 def load_model(path: FilePath) -> TimeModel:

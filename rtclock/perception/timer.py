@@ -74,7 +74,7 @@ class IntervalTimer:
         if ranges.shape != self.model.angles_rad.shape:
             raise InputError(
                 f"The model was calibrated for {describe_geometry(self.model.angles_rad)}, but "
-                f"this scan has the shape {ranges.shape}: give one scan at a time, from that sensor."
+                f"this scan has the shape {ranges.shape}: give one of that sensor's scans."
             )
         timer_update(self.block.bytes, ranges)
 
