@@ -42,7 +42,9 @@ class Verdict(NamedTuple):
     reason: str
 
 
-_TOO_SHORT = Verdict(False, f"Calibrating needs {_SHORTEST_JUDGED_S:g} s of motion or more.")
+_TOO_SHORT = Verdict(
+    False, f"Too short to judge: that takes {_SHORTEST_JUDGED_S:g} s of motion or more."
+)
 
 
 @with_source_options

@@ -140,8 +140,8 @@ def open_source(spec: str, options: SourceOptions) -> AbstractContextManager["So
     if sensor := _sensor(spec):
         from firmware_bridge import Lidar
 
-        port = _chosen(options, "baud", "mode", "invert_dtr", "wait_for_port")
-        return Lidar(*sensor, **port, **_mounting(options))
+        line = _chosen(options, "baud", "mode", "invert_dtr", "wait_for_port")
+        return Lidar(sensor[0], sensor[1], **line, **_mounting(options))
     from rtclock.runtime.sources import RecordingSource, SimulatorSource
 
     if spec == SIMULATOR:

@@ -1,6 +1,7 @@
 """A spinning range sensor on the driving robot: each beam is cast from the pose at its moment."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +88,8 @@ def simulate(
     for scan in range(len(ranges)):
         start, gap = s.scans * s.steps_per_scan, sweep * s.steps_per_scan / beams
         s.scans += sweep > 0.0
-        first = end = np.int64(0)
+        first: Any = np.int64(0)  # A literal 0 would compile each helper a second time.
+        end = first
         while True:
             while end < beams and start + end * gap <= s.steps:
                 rays[SHARE, end] = start + end * gap - (s.steps - 1)

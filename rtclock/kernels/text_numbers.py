@@ -1,6 +1,7 @@
 """Splits text into rows and cells, and reads the cells that are numbers, in one pass."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,7 +90,8 @@ def split_cells(
     of blanks. Empty cells at a row's end are left out, and so are empty rows. A quoted cell may
     hold the separator. Each output has room for `size` entries.
     """
-    at = cells = filled = rows = np.int64(0)
+    at: Any = np.int64(0)  # A literal 0 would compile each helper a second time.
+    cells = filled = rows = 0
     while at < size:
         while text[np.uint64(at)] == _SPACE or (text[np.uint64(at)] == _TAB and separator != _TAB):
             at += 1

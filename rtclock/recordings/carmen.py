@@ -14,7 +14,7 @@ import numpy as np
 
 from rtclock.models.scans import Recording
 from rtclock.recordings.reading import Floats, Reading, count_of
-from rtclock.recordings.sweeps import Sweeps, has_geometry, joined, to_recording
+from rtclock.recordings.sweeps import Sweeps, chosen, has_geometry, joined, to_recording
 from rtclock.recordings.text import Dialect, Indices, Table
 
 # Logs often hold the front laser under several names, so the first of these is the default.
@@ -53,7 +53,7 @@ def _sweeps(table: Table, name: str, limit_m: float, unstamped: bool) -> Sweeps:
     whole = table.are_numbers(start, counts) & has_geometry(first_rad, step_rad, counts)
     whole &= np.isin(spare, [0, *usual]) if unstamped else np.isfinite(stamps_s)
     per_scan = (stamps_s, first_rad, step_rad, np.zeros(len(table)), max_m, counts)
-    return Sweeps(*(each[whole] for each in per_scan), table.runs(whole, start, counts))
+    return chosen(whole, per_scan, table.runs(whole, start, counts))
 
 
 def _choose_name(names: list[str], reading: Reading) -> str:

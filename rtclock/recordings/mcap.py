@@ -49,6 +49,7 @@ def _unpack(compression: str, packed: bytes, size: int) -> bytes:
     """As much of a chunk's contents as can be had."""
     if not compression:
         return packed
+    errors: tuple[type[Exception], ...]
     if compression == "zstd":
         require_extra("zstandard", "ros")
         import zstandard
@@ -57,7 +58,7 @@ def _unpack(compression: str, packed: bytes, size: int) -> bytes:
         read, errors = stream.read, (zstandard.ZstdError, EOFError)
     elif compression == "lz4":
         require_extra("lz4", "ros")
-        import lz4.frame
+        import lz4.frame  # type: ignore[import-untyped]
 
         read, errors = lz4.frame.open(io.BytesIO(packed)).read1, (RuntimeError, EOFError)
     else:
@@ -86,8 +87,10 @@ class _Parser:
         while (start := at + _RECORD_HEAD.size) <= size:
             kind, length = _RECORD_HEAD.unpack_from(data, at)
             end = start + length
-            if kind == 0 or (end > size and kind != _CHUNK):  # Zeros are what a power cut leaves.
+            if end > size and kind != _CHUNK:
                 break
+            if kind == 0 or (kind == _MESSAGE and end < size and data[end] == data[end - 1] == 0):
+                break  # A power cut leaves zeros, which may begin inside a record.
             try:
                 if kind == _MESSAGE:
                     channel_id, sequence, time_ns = _MESSAGE_HEAD.unpack_from(data, start)

@@ -16,6 +16,7 @@ from rtclock.storage import FilePath, load_archive, save_archive
 _MAX_SAVED_BYTES = 2**30 - 2**20  # What an archive may hold: 20 hours of 360 beams at 10 Hz.
 _KIND, _VERSION = "recording", 1
 _NAMES = ("times_s", "ranges_m", "angles_rad")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError, OSError)
 _EVEN_RAD = 1e-4
 
 
@@ -39,14 +40,7 @@ def _arrays(reading: Reading) -> dict[str, NDArray[np.generic]]:
             return {name: archive[name] for name in _NAMES if name in archive.files}
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
+    except _DAMAGE as error:
         raise reading.error(f"is damaged, or is no .npz of numbers ({error})") from error
 
 

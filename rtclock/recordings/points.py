@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,24 +21,29 @@ from rtclock.recordings.reading import Floats, Reading, count_of, full_circle
 from rtclock.recordings.text import Indices, Table, find_dialect, sample_of
 
 DEFAULT_BEAMS = 360
-_LABEL = re.compile(rb"\b[A-Za-z][\w()\[\]]* ?[:=](?=\s*[-+]?\d)")  # As in "theta: 0.23 Dist: 240"
+_LABEL = re.compile(rb"\b[A-Za-z][\w()\[\]]* ?[:=](?=\s*[-+]?\d)")
+_UNIT = re.compile(r"(?<=\d) ?(mm|cm|m|deg|rad|°)(?!\w)".encode())
 _JITTER_RAD = math.radians(20)  # A sensor's angles step back by less than this.
 _EDGE_STEPS = 3  # A turn is whole if it starts and ends within this many points of its edges.
 _DAY_S = 86_400.0
 _SLOWEST_TURN_S = 5.0  # Sets the unit of numeric stamps, since the next smaller is a thousandth.
 
 
-def _labels(sample: bytes) -> list[bytes]:
-    lines = [line for line in sample.split(b"\n") if line.strip()]
-    found = _LABEL.findall(lines[len(lines) // 2]) if lines else []
-    return found if len(found) >= 2 else []
+class _Wording:
+    """Labels and units written inside each row, as in "theta: 0.23 Dist: 240 mm"."""
 
+    def __init__(self, sample: bytes) -> None:
+        lines = [line for line in sample.split(b"\n") if line.strip()] or [b""]
+        labels, units = (kind.findall(lines[len(lines) // 2]) for kind in (_LABEL, _UNIT))
+        self.labels = [label.decode() for label in labels] if len(labels) >= 2 else []
+        self.units = b",".join(units).decode()
 
-def _unlabelled(block: bytes, labels: list[bytes]) -> bytes:
-    for label in labels:
-        block = block.replace(label, b" ")
-    # Slamtec's program marks the first point of a turn with an S.
-    return (b"\n" + block).replace(b"\nS ", b"\n").replace(b"\ns ", b"\n") if labels else block
+    def removed(self, block: bytes) -> bytes:
+        for label in self.labels:
+            block = block.replace(label.encode(), b" ")
+        if self.labels:  # Slamtec's program marks the first point of a turn with an S.
+            block = (b"\n" + block).replace(b"\nS ", b"\n")
+        return _UNIT.sub(b"", block) if self.units else block
 
 
 def _clock_s(text: bytes) -> float:
@@ -62,7 +68,7 @@ class _Points:
             dropped += int((~whole & np.logical_or.accumulate(whole | (points > 0))).sum())
             stamps = table.column(-1 if columns.time is None else columns.time)[whole]
             parts.append((angles[whole], distances[whole], stamps))
-            if columns.time is not None and np.isnan(stamps).any():
+            if columns.time is not None and stamps.size and np.isnan(stamps).all():
                 self._clocks.append((points, table.text_of(columns.time, whole)))
             points += len(stamps)
             reading.check_size(4 * points)  # A point takes that much more memory than a range.
@@ -76,16 +82,15 @@ class _Points:
         for first, cells in self._clocks:
             for place in range(*np.searchsorted(points, [first, first + len(cells)])):
                 stamps[place] = _clock_s(cells[points[place] - first])
-        if len(stamps) < 2 or not np.isfinite(stamps).all():
+        known = np.flatnonzero(np.isfinite(stamps))
+        if len(stamps) < 2 or len(known) <= len(stamps) / 2:
             return stamps
-        if self._clocks:
-            stamps = np.unwrap(stamps, period=_DAY_S)
+        stamps = np.unwrap(stamps[known], period=_DAY_S) if self._clocks else stamps[known]
+        stamps = np.interp(np.arange(len(points)), known, stamps - stamps[0])
         turn = np.median(np.diff(stamps))
         if turn <= 0:
             return stamps * np.nan
-        return (stamps - stamps[0]) / 1000.0 ** max(
-            0, math.ceil(math.log(turn / _SLOWEST_TURN_S, 1000))
-        )
+        return stamps / 1000.0 ** max(0, math.ceil(math.log(turn / _SLOWEST_TURN_S, 1000)))
 
 
 def _wrapped(angles_rad: Floats) -> Floats:
@@ -131,9 +136,9 @@ def _to_recording(points: _Points, columns: Columns, reading: Reading) -> Record
     ends = np.searchsorted(np.maximum.accumulate(turns), np.arange(scans), side="right") - 1
     times_s = reading.times_s(points.stamps_s(kept[ends]))
 
-    ranges_m = (
-        points.distances[whole] * metres_per_unit(points.distances, columns, reading)
-    ).astype("f4")
+    scale = metres_per_unit(points.distances, columns, reading)
+    with np.errstate(over="ignore"):
+        ranges_m = (points.distances[whole] * scale).astype(np.float32)
     np.putmask(ranges_m, (ranges_m <= 0) | (ranges_m > (reading.max_range_m or math.inf)), math.inf)
     bins = np.rint(reading.mounted(angles_rad[whole]) * (beams / math.tau)).astype(np.int64) % beams
     binned = np.full(scans * beams, np.nan, np.float32)
@@ -148,11 +153,12 @@ def _to_recording(points: _Points, columns: Columns, reading: Reading) -> Record
 
 def read_points(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Recording | None:
     """`blocks` is the whole file, `first_block` included. None if it has no rows of numbers."""
-    labels = _labels(sample_of(first_block))
-    start = _unlabelled(first_block, labels)
+    wording = _Wording(sample_of(first_block))
+    reading = replace(reading, units=reading.units or wording.units)
+    start = wording.removed(first_block)
     dialect = find_dialect(sample_of(start), reading)
-    columns = find_columns(Table(start, dialect), [label.decode() for label in labels], reading)
+    columns = find_columns(Table(start, dialect), wording.labels, reading)
     if columns is None:
         return None
-    tables = (Table(_unlabelled(block, labels), dialect) for block in blocks)
+    tables = (Table(wording.removed(block), dialect) for block in blocks)
     return _to_recording(_Points(tables, columns, reading), columns, reading)

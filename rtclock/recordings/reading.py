@@ -68,7 +68,7 @@ class Reading:
 
 def full_circle(beams: int) -> Floats:
     """The angles that a live spinning sensor's scans have."""
-    return np.arange(beams) * (math.tau / beams)
+    return np.arange(beams, dtype=np.float64) * (math.tau / beams)
 
 
 def count_of(count: int, noun: str) -> str:

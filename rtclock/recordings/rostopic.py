@@ -8,7 +8,7 @@ import numpy as np
 from rtclock.models.scans import Recording
 from rtclock.recordings.laser_scan import best_stamps_s
 from rtclock.recordings.reading import Reading, count_of
-from rtclock.recordings.sweeps import Sweeps, has_geometry, joined, to_recording
+from rtclock.recordings.sweeps import Sweeps, chosen, has_geometry, joined, to_recording
 from rtclock.recordings.text import Table, find_dialect, sample_of
 
 _FIRST_RANGE = re.compile(rb"ranges[_. ]?0", re.IGNORECASE)
@@ -69,9 +69,7 @@ def _parts(first_block: bytes, blocks: Iterable[bytes], reading: Reading) -> Ite
         dropped += int((~whole).sum())
         stamps_s = np.column_stack([stamp, received]) / 1e9
         per_scan = (stamps_s, first, step, np.nan_to_num(low), np.nan_to_num(high), counts)
-        yield Sweeps(
-            *(each[whole] for each in per_scan), table.runs(whole, places["ranges0"], counts)
-        )
+        yield chosen(whole, per_scan, table.runs(whole, places["ranges0"], counts))
     if dropped:
         reading.warn(f"is cut off or damaged: dropped {count_of(dropped, 'row')}")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ Ranges = NDArray[np.float32]
 # of all readings have it, and it is the stated limit or further than any wall would stay.
 _PILE_SHARE = 0.005
 _FAR_M = 30.0
+_SMALLEST_M, _LARGEST_M = 1e-30, 1e30  # Within float32, in which ranges are compared.
 _ROUNDING = 1e-3  # Of a step: angles are often stored with few digits.
 
 
@@ -31,6 +32,11 @@ class Sweeps(NamedTuple):
     ranges_m: Ranges
 
 
+def chosen(rows: NDArray[np.bool_], per_scan: Iterable[NDArray[Any]], ranges_m: Ranges) -> Sweeps:
+    """Of the fields in `per_scan`, the entries of `rows`, whose ranges are `ranges_m`."""
+    return Sweeps._make([*(field[rows] for field in per_scan), ranges_m])
+
+
 def joined(parts: Iterable[Sweeps], reading: Reading) -> Sweeps:
     kept, ranges = [], 0
     for part in parts:
@@ -44,9 +50,9 @@ def joined(parts: Iterable[Sweeps], reading: Reading) -> Sweeps:
 
 def _mark_no_returns(sweeps: Sweeps, reading: Reading) -> None:
     ranges = sweeps.ranges_m
-    low, high = (np.float32(np.median(m)) for m in (sweeps.min_range_m, sweeps.max_range_m))
-    high = min(high if high > 0 else math.inf, np.float32(reading.max_range_m or math.inf))
-    low = max(np.finfo(np.float32).tiny, low)
+    low, high = (float(np.median(m)) for m in (sweeps.min_range_m, sweeps.max_range_m))
+    high = min(high if high > 0 else math.inf, reading.max_range_m or math.inf, _LARGEST_M)
+    low = min(max(_SMALLEST_M, low), _LARGEST_M)
     np.putmask(ranges, (ranges < low) | (ranges > high), math.inf)
     sample = ranges[:: ranges.size // 2**16 | 1]
     largest = sample.max(initial=0, where=np.isfinite(sample))

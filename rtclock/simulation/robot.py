@@ -113,7 +113,7 @@ class SimulatedRobot:
         view_rad = check_number("field_of_view_rad", field_of_view_rad, 0, math.tau, above=True)
         self._sweep = view_rad / math.tau
         if view_rad == math.tau:
-            self.angles_rad = np.arange(beams) * (math.tau / beams)
+            self.angles_rad: Floats = np.arange(beams, dtype=np.float64) * (math.tau / beams)
         else:
             self.angles_rad = np.linspace(-view_rad / 2, view_rad / 2, beams)
 

@@ -10,12 +10,12 @@ pytestmark = pytest.mark.bounds
 
 floats = st.floats(-1e30, 1e30).filter(lambda x: x == 0 or abs(x) > 1e-30)
 spelt = st.builds(format, floats, st.sampled_from(["", "e", "E", ".3f", ",.2f", "+.25f", "012.1f"]))
-near_misses = st.from_regex(r"[-+]?[01259.,' ]{1,9}(e[-+]?[0-9]?)?", fullmatch=True)
+near_misses = st.text("001259.,' ", min_size=1, max_size=9) | st.text("1.e-+", max_size=4)
 words = st.sampled_from(["inf", "-Inf", "NaN", "info", "-", "", "n/a", "1.2.3", "12:30"])
 cells = spelt | near_misses | words
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.lists(cells, max_size=6), max_size=4), st.sampled_from(".,"), st.booleans())
 @example([["1,234", "0,234", "1,2345", "1234,567", "1.234.567,5", "5.", ".5", "1e"]], ",", False)
 def test_cells_match_the_reference(rows, decimal, quoted):

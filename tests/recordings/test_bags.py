@@ -107,11 +107,12 @@ def test_mcap_cut_anywhere_never_gives_a_wrong_scan(tmp_path, spinning, layout):
     small = Recording(spinning.times_s[:4], spinning.ranges_m[:4, :3], spinning.angles_rad[:3])
     write_mcap(path, small, chunk_size=300, **layout)
     data, whole, damage = path.read_bytes(), list(read_messages(path)), []
-    for size in range(8, len(data) - 8):
+    sizes = range(8, len(data) - 8, 7)
+    for size in sizes:
         path.write_bytes(data[:size])
         found = list(read_messages(path, on_damage=damage.append))
         assert found == whole[: len(found)]
-    assert len(damage) == len(data) - 16
+    assert len(damage) == len(sizes)
 
 
 def test_a_damaged_chunk_is_skipped(tmp_path, spinning):

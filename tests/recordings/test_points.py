@@ -41,6 +41,8 @@ STAMPED = {
     ),
     "thousands": ("time,angle,distance", lambda t, a, d: f'{t},{a},"{d:,}"'),
     "no-break spaces": ("", lambda t, a, d: f"{t};{a};{d:,}".replace(",", "\xa0")),
+    "units in cells": ("", lambda t, a, d: f"{t},{a}°,{d / 10} cm"),
+    "a lost stamp": ("t,angle,mm", lambda t, a, d: f"{'n/a' if 0.95 < t < 1.05 else t},{a},{d}"),
     "labels": ("", lambda t, a, d: f"t={t}, angle={a}, distance={d}"),
 }
 UNSTAMPED = {
@@ -110,6 +112,14 @@ def test_a_stray_angle_or_a_step_back_starts_no_turn(read, spinning):
     found = read("time,angle,distance", lambda t, a, d: f"{t},{moved.get((round(t, 1), a), a)},{d}")
     assert len(found) == len(spinning)
     assert np.argwhere(np.isnan(found.ranges_m)).tolist() == [[5, 260], [10, 160]]
+
+
+def test_a_narrow_view_is_not_cut_in_the_middle(read, spinning):
+    found = read("t,angle,mm", lambda t, a, d: f"{t},{a - 135},{d}" if a <= 270 else "")
+    assert np.isnan(found.ranges_m[:, 136:225]).all()
+    np.testing.assert_allclose(
+        found.ranges_m[:, :136], spinning.ranges_m[:, np.arange(-135, 1)], 1e-6
+    )
 
 
 def test_a_bin_takes_its_nearest_point(read, spinning):

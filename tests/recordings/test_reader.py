@@ -3,11 +3,17 @@ import warnings
 import numpy as np
 import pytest
 
-from rtclock import InputError, read_recording
+from rtclock import InputError, SimulatedRobot, read_recording
 from rtclock.recordings.npz import save_recording
 from rtclock.storage import save_archive
 from tests.recordings.checks import assert_same
-from tests.recordings.writers import write_carmen
+from tests.recordings.writers import (
+    write_carmen,
+    write_mcap,
+    write_points,
+    write_ros1,
+    write_rostopic,
+)
 
 
 def test_a_saved_recording_reads_back_with_or_without_rtclock(tmp_path, spinning):
@@ -54,6 +60,25 @@ def test_what_is_no_recording_is_refused_by_name(tmp_path, write, message):
     write(tmp_path / "a.npz")
     with pytest.raises(InputError, match=rf"a\.npz .*{message}"):
         read_recording(tmp_path / "a.npz")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+@pytest.mark.parametrize(
+    "write", [write_carmen, write_rostopic, write_points, write_ros1, write_mcap]
+)
+def test_random_damage_gives_scans_or_a_message(tmp_path, write):
+    path, rng, refused = tmp_path / "scans", np.random.default_rng(0), 0
+    write(path, SimulatedRobot(beams=24).record(0.6))
+    data = path.read_bytes()
+    for _ in range(60):
+        damaged = np.frombuffer(data[: rng.integers(1, 2 * len(data))], np.uint8).copy()
+        damaged[rng.integers(damaged.size, size=3)] = rng.integers(256, size=3)
+        path.write_bytes(damaged.tobytes())
+        try:
+            assert len(read_recording(path)) > 0
+        except InputError:
+            refused += 1
+    assert 0 < refused < 60
 
 
 def test_a_recording_past_the_size_limit_is_refused(tmp_path, sick, monkeypatch):
