@@ -19,8 +19,8 @@ ARRIVED = 0  # The law's state.
 
 
 def follow_wall(scan_m: Any, now: Any, state: Any, commands: Any) -> None:
-    """Beam 180 looks ahead, and beam 90 to the right."""
-    ahead_m, right_m, slant_m = scan_m[178:183].min(), scan_m[89:92].min(), scan_m[119:122].min()
+    """Beam 0 looks ahead, and beam 270 to the right. Neighbours cover for dropouts."""
+    ahead_m, right_m, slant_m = scan_m[:3].min(), scan_m[269:272].min(), scan_m[299:302].min()
     if ahead_m < STOP_M:
         state[ARRIVED] = 1.0
     commands[SPEED] = 1.0 - state[ARRIVED]

@@ -14,6 +14,7 @@ _MODULES = {
     "rtclock.runtime.loop": ["Loop"],
     "rtclock.runtime.replay": ["replay"],
     "rtclock.runtime.sources": ["RecordingSource", "SimulatorSource"],
+    "rtclock.recordings.npz": ["save_recording"],
     "rtclock.errors": ["DeviceError", "InputError", "RtclockError"],
     "rtclock.kernels.agent": ["Action", "State"],
     "rtclock.models.discrimination_task": ["DiscriminationTask"],
@@ -33,7 +34,7 @@ _MODULES = {
     "rtclock.perception.timer": ["Estimate", "IntervalTimer"],
     "rtclock.recordings.reader": ["read_recording"],
     "rtclock.simulation.ou_process": ["sample_ou"],
-    "rtclock.simulation.robot": ["SimulatedRobot"],
+    "rtclock.simulation.robot": ["Door", "SimulatedRobot"],
     "rtclock.experiments.reproduce": ["reproduce"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -19,7 +20,17 @@ FilePath = str | os.PathLike[str]
 Arrays = Mapping[str, NDArray[Any]]
 
 _MAX_UNPACKED_BYTES = 2**30
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ValueError,
+    KeyError,
+    TypeError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+)
 
 
 @contextmanager
@@ -50,6 +61,13 @@ def write_archive(
                 np.save(member, value, allow_pickle=False)
 
 
+def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # The checksum is compared at the end.
+    return array
+
+
 def read_archive(
     file: IO[bytes], name: str, kind: str, version: int
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -58,13 +76,11 @@ def read_archive(
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise ValueError("it unpacks to more than 1 GiB")
-            if damaged := archive.testzip():
-                raise ValueError(f"{damaged} fails its checksum")
             head = json.loads(archive.read("header.json"))
             found_kind, found_version = head["format"], int(head["version"])
             settings = dict(head["settings"])
             arrays = {
-                member.removesuffix(".npy"): np.load(archive.open(member), allow_pickle=False)
+                member.removesuffix(".npy"): _read_array(archive, member)
                 for member in archive.namelist()
                 if member.endswith(".npy")
             }

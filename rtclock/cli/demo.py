@@ -55,7 +55,7 @@ def demo(
         tell("  {true_s:.2f} s  {median_s:.2f} s ({low_s:.2f}-{high_s:.2f})".format(**row))
     tell(f"accuracy  {result['accuracy']:.0%} of short/long answers correct")
     tell(
-        f"acts      {live.rewarded_acts - trained.rewarded_acts} periodic rewards collected in real "
+        f"acts      {live.rewarded_acts - trained.rewarded_acts} periodic rewards in real "
         f"time, with {live.acts - trained.acts} acts"
     )
     tell(str(loop.timing()))

@@ -15,7 +15,7 @@ from rtclock.engine.settings import EngineSettings
 from rtclock.engine.timer_bank import InputEvent, TimerBank
 from rtclock.errors import InputError, RtclockError, check_integer, check_settings
 from rtclock.kernels.engine_state import INPUT_EVENT, MAX_EVENTS, NO_SCAN, EngineEvent, News
-from rtclock.kernels.tick import tick
+from rtclock.kernels.tick import tick_entry_point
 from rtclock.models.learner import Learner
 from rtclock.models.scans import Scan
 from rtclock.perception.model import TimeModel
@@ -46,12 +46,13 @@ class Engine(Inputs):
         inputs = self.block["inputs"]
         self._scan_index, self._event_count = inputs["scan_index"], inputs["event_count"]
         self._event_slots = inputs["events"].reshape(-1).view(INPUT_EVENT)
-        self._scan_m = self.block["scan_m"]
+        self._scan_m, self._beams = self.block["scan_m"], self.block.field("beams")
         self._scans: deque[NDArray[np.float32]] = deque(maxlen=1)
         self._events: deque[InputEvent] = deque()
         self._answers: deque[InputEvent] = deque()
         self._pushed_scans = 0
         self._needs_care = True  # Until it is False, `step` has more to do than call the tick.
+        self._tick: Any = None
         self._quiet = Output.of(self._out, self.settings.intervals)
         self.use_timers(self.new_timers(model))
 
@@ -105,19 +106,20 @@ class Engine(Inputs):
         if self._needs_care or elapsed != 1:
             elapsed = check_integer("elapsed", elapsed, 1, _MAX_ELAPSED)
             self._hand_over_inputs()
-            news = tick(self._bytes, self._timers_address, self._timers_size, 0, elapsed)
+            news = self._tick(self._bytes, self._timers_address, self._timers_size, 0, elapsed)
             self._scan_index[()], self._event_count[()] = NO_SCAN, 0
         else:
-            news = tick(self._bytes, self._timers_address, self._timers_size, 0, 1)
+            news = self._tick(self._bytes, self._timers_address, self._timers_size, 0, 1)
         return self._read_news(news) if news else self._quiet
 
     def _hand_over_inputs(self) -> None:
         self._refuse_in_loop("step")
+        self._tick = self._tick or tick_entry_point()
         self._needs_care = False  # First, so that a push from another thread is never overlooked.
         if self._scans:
             ranges_m = self._scans.popleft()
             self._scan_m[: ranges_m.size] = ranges_m
-            self.block["beams"] = ranges_m.size
+            self._beams[()] = ranges_m.size
             self._scan_index[()] = self._pushed_scans
             self._pushed_scans += 1
         count = 0
@@ -134,7 +136,7 @@ class Engine(Inputs):
             self._answers.extend(self.answer_requests())
             self._needs_care = True
         output = Output.of(self._out, self.settings.intervals)
-        self._quiet = output._replace(action=None, act_now=False, outcome=None)
+        self._quiet = output.afterwards()
         return output
 
     def answer_requests(self) -> list[InputEvent]:

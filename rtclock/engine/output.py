@@ -1,11 +1,15 @@
 """What an engine tells its user."""
 
 import math
+from collections import namedtuple
 from typing import Any, NamedTuple
 
 from rtclock.kernels.agent import Action
-from rtclock.kernels.engine_state import NO_ACTION, Fault, News, Outcome
+from rtclock.kernels.engine_state import NO_ACTION, OUTPUTS, Fault, News, Outcome
 from rtclock.perception.timer import Estimate
+
+_Outputs: Any = namedtuple("_Outputs", OUTPUTS.names or ())  # type: ignore[misc]
+_ANSWER, _TRIAL_END = int(News.ANSWER), int(News.TRIAL_END)
 
 
 class Output(NamedTuple):
@@ -22,19 +26,24 @@ class Output(NamedTuple):
     faults: tuple[Fault, ...]
 
     @classmethod
-    def of(cls, out: Any, intervals: int) -> "Output":
-        news = int(out["news"])
+    def of(cls, record: Any, intervals: int) -> "Output":
+        out = _Outputs._make(record.item())
         return cls(
-            _trial_estimate(out),
-            Action(out["action"]) if news & News.ANSWER else None,
-            float(out["td_error"]),
-            bool(out["act_now"]),
-            int(out["action_number"]),
-            int(out["act_number"]),
-            Outcome(out["outcome"]) if news & News.TRIAL_END else None,
+            _estimate(out.seconds, out.low, out.high, out.informative),
+            Action(out.action) if out.news & _ANSWER else None,
+            out.td_error,
+            bool(out.act_now),
+            out.action_number,
+            out.act_number,
+            Outcome(out.outcome) if out.news & _TRIAL_END else None,
             _intervals(out, intervals),
-            faults_in(int(out["faults"])),
+            faults_in(out.faults),
         )
+
+    def afterwards(self) -> "Output":
+        """The output of each following tick at which nothing happens."""
+        estimate, _, td_error, _, action_number, act_number, _, *rest = self
+        return Output(estimate, None, td_error, False, action_number, act_number, None, *rest)
 
 
 class Snapshot(NamedTuple):
@@ -58,15 +67,16 @@ class Snapshot(NamedTuple):
     faults: tuple[Fault, ...]
 
     @classmethod
-    def of(cls, out: Any, intervals: int) -> "Snapshot":
-        fields: dict[str, Any] = {
-            "estimate": _trial_estimate(out),
-            "action": None if out["action"] == NO_ACTION else Action(out["action"]),
+    def of(cls, record: Any, intervals: int) -> "Snapshot":
+        out = _Outputs._make(record.item())
+        fields = out._asdict() | {
+            "estimate": _estimate(out.seconds, out.low, out.high, out.informative),
+            "action": None if out.action == NO_ACTION else Action(out.action),
             "intervals": _intervals(out, intervals),
-            "commands": tuple(out["commands"].tolist()),
-            "faults": faults_in(int(out["faults"])),
+            "commands": tuple(out.commands.tolist()),
+            "faults": faults_in(out.faults),
         }
-        return cls(*(fields[name] if name in fields else out[name].item() for name in cls._fields))
+        return cls._make(fields[name] for name in cls._fields)
 
 
 def faults_in(bits: int) -> tuple[Fault, ...]:
@@ -74,14 +84,8 @@ def faults_in(bits: int) -> tuple[Fault, ...]:
 
 
 def _estimate(seconds: float, low: float, high: float, informative: float) -> Estimate | None:
-    if math.isnan(seconds):
-        return None
-    return Estimate(float(seconds), float(low), float(high), bool(informative))
-
-
-def _trial_estimate(out: Any) -> Estimate | None:
-    return _estimate(out["seconds"], out["low"], out["high"], out["informative"])
+    return None if math.isnan(seconds) else Estimate(seconds, low, high, bool(informative))
 
 
 def _intervals(out: Any, count: int) -> tuple[Estimate | None, ...]:
-    return tuple([_estimate(*row) for row in out["intervals"][:count].tolist()])
+    return tuple([_estimate(*row) for row in out.intervals[:count].tolist()])

@@ -5,6 +5,7 @@ timers, whatever `elapsed` is.
 """
 
 import math
+from collections.abc import Callable
 
 from rtclock.kernels.engine_periodic import advance_periodic, forget_acts, reward_act
 from rtclock.kernels.engine_state import (
@@ -29,7 +30,7 @@ from rtclock.kernels.engine_trial import (
 )
 from rtclock.kernels.events import Channel, Event
 from rtclock.primitives.block import Bytes, Record
-from rtclock.primitives.jit import helper, kernel
+from rtclock.primitives.jit import compiled, helper, kernel
 from rtclock.primitives.memory import address_of, bytes_at, call_address, copy_bytes, header, view
 
 
@@ -144,3 +145,8 @@ def tick(
     if out.faults != faults_before:
         out.news |= News.FAULT
     return out.news
+
+
+def tick_entry_point() -> Callable[[Bytes, int, int, int, int], int]:
+    """`tick` without the check of its arguments' types, which takes longer than a quiet tick."""
+    return compiled(tick, "(uint8[::1], int64, int64, int64, int64)")

@@ -1,7 +1,6 @@
 """The likelihood of an interval's length, from samples of Ornstein-Uhlenbeck channels."""
 
 import numpy as np
-from numba import types
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
@@ -19,6 +18,7 @@ from rtclock.kernels.ou import (
 )
 from rtclock.models.ou_nodes import choose_nodes
 from rtclock.primitives.block import Block, Bytes
+from rtclock.primitives.jit import compiled
 from rtclock.primitives.smoothing import LANES
 
 MAX_CHANNELS = 2**20
@@ -42,7 +42,7 @@ def real_array(name: str, values: object) -> Floats:
 def _bind_update(block: Bytes, y: Floats) -> int:
     """On first use, link to `ou_update` past Numba's dispatch, which would repeat our checks."""
     global _update
-    _update = ou_update.compile((types.uint8[::1], types.float64[::1]))  # type: ignore[attr-defined]
+    _update = compiled(ou_update, "(uint8[::1], float64[::1])")
     return _update(block, y)
 
 

@@ -94,23 +94,27 @@ class Block:
         twin.children = {name: child.over(twin[name]) for name, child in self.children.items()}
         return twin
 
-    def __getitem__(self, name: str) -> Any:
-        """A live view of an array field, or the value of a scalar one."""
+    def field(self, name: str) -> NDArray[Any]:
+        """A live view of any field."""
         if name in self._spans:
             offset, shape, dtype = self._spans[name]
             return np.ndarray(shape, dtype, self.bytes.data, offset)
-        field = self._head[name]
+        return self._head[name]
+
+    def __getitem__(self, name: str) -> Any:
+        """A live view of an array field, or the value of a scalar one."""
+        field = self.field(name)
         return field if field.ndim or field.dtype.names else field.item()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        (self[name] if name in self._spans else self._head[name])[...] = value
+        self.field(name)[...] = value
 
     def _leaves(self, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
         for name in self.layout.names or ():
             if name in self.children:
                 yield from self.children[name]._leaves(f"{prefix}{name}.")
             else:
-                yield prefix + name, self[name] if name in self._spans else self._head[name]
+                yield prefix + name, self.field(name)
 
     def export(self) -> dict[str, NDArray[Any]]:
         """Copies of all fields by name, for saving."""

@@ -35,11 +35,15 @@ def _options(reorder_sums: bool) -> dict[str, Any]:
     }
 
 
+def cache_location() -> Path:
+    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(appauthor=False)
+    return Path(base).absolute() / "rtclock"
+
+
 @cache
 def cache_folder() -> Path | None:
     """Where compiled code is kept, or None if it cannot be written and so every start compiles."""
-    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(appauthor=False)
-    folder = Path(base) / "rtclock"
+    folder = cache_location()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private: the entries are pickles.
         tempfile.TemporaryFile(dir=folder).close()
@@ -104,3 +108,9 @@ def helper(function: Function) -> Function:
 def vector_helper(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, so that its loops use vector instructions."""
     return register_jitable(**_options(reorder_sums=True))(function)
+
+
+@cache
+def compiled(function: Any, signature: str) -> Any:
+    """Compile or load a kernel now. Returns its entry point, which trusts its arguments' types."""
+    return function.compile(signature)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import platformdirs
-
 from rtclock.primitives import libc
-from rtclock.primitives.jit import source_digest
+from rtclock.primitives.jit import cache_location, source_digest
 from rtclock.runtime.settings import LoopSettings
 
 Status = Literal["ok", "advice", "problem"]
@@ -120,12 +118,6 @@ def check_governor(root: Path) -> Check:
     found = f"{', '.join(sorted(governors))}: a slowed core makes ticks late and long"
     fix = f"Run: echo {_FULL_SPEED_GOVERNOR} | sudo tee /{pattern}\nIt lasts until a reboot."
     return Check(name, "advice", found, fix)
-
-
-def cache_location() -> Path:
-    """Where `cache_folder` looks. Calling that would create it."""
-    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(appauthor=False)
-    return Path(base).absolute() / "rtclock"
 
 
 def check_cache(folder: Path) -> Check:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from rtclock.kernels.loop_slot import close_slot, serve_mail, serve_slot
 from rtclock.primitives.block import Block, Bytes
-from rtclock.primitives.jit import kernel
+from rtclock.primitives.jit import compiled, kernel
 
 
 class Clock(Protocol):
@@ -31,7 +31,7 @@ def _close(block: Bytes, engine: Bytes, now_ns: int) -> None:
 
 def compile_soft_loop() -> None:
     for function in (_serve, _close):
-        function.compile("(uint8[::1], uint8[::1], int64)")  # type: ignore[attr-defined]
+        compiled(function, "(uint8[::1], uint8[::1], int64)")
 
 
 def run_soft_loop(loop: Block, engine: Block, clock: Clock = time) -> None:

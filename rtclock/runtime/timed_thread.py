@@ -21,6 +21,7 @@ from rtclock.kernels.schedule import SCHEDULE
 from rtclock.models.scans import ScanFeed
 from rtclock.primitives import libc
 from rtclock.primitives.block import Block, Bytes, aligned_bytes
+from rtclock.primitives.jit import compiled
 from rtclock.primitives.ring import Ring
 from rtclock.runtime.interfaces import Link
 from rtclock.runtime.realtime import Realtime, favour_this_thread
@@ -118,7 +119,7 @@ class TimedThread:
     def compile(self) -> None:
         """Compile or load all that the loop and its readers will call."""
         if self.hard:
-            run_hard_loop.compile("(uint8[::1], uint8[::1])")  # type: ignore[attr-defined]
+            compiled(run_hard_loop, "(uint8[::1], uint8[::1])")
         else:
             compile_soft_loop()
         self.engine.timers.warm_up()

@@ -10,6 +10,7 @@ from rtclock.engine.engine import Engine
 from rtclock.perception.calibration import calibrate
 from rtclock.perception.evaluation import beats_guess
 from rtclock.primitives.jit import cache_folder
+from rtclock.recordings.text import Dialect, Table
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.timed_thread import TimedThread
 from rtclock.simulation.robot import SimulatedRobot
@@ -22,6 +23,7 @@ def compile_loop(soft: bool = False) -> None:
 
 
 def compile_perception() -> None:
+    Table(b"1", Dialect())
     scans = SimulatedRobot().record(90.0)
     for method in ({}, {"method": "paper"}):
         beats_guess(calibrate(scans, **method), scans)

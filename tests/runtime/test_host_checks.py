@@ -3,9 +3,8 @@ import os
 import pytest
 
 from rtclock.primitives import libc
-from rtclock.primitives.jit import cache_folder
 from rtclock.runtime import host_checks
-from rtclock.runtime.host_checks import cache_location, check_cache, check_host
+from rtclock.runtime.host_checks import check_cache, check_host
 
 pytestmark = pytest.mark.skipif(not libc.AVAILABLE, reason="these checks are for 64-bit Linux")
 
@@ -59,10 +58,6 @@ def test_capabilities_override_limits(tmp_path):
 
 def test_a_machine_that_hides_everything_is_still_checked(tmp_path):
     assert len(check_host(tmp_path)) == len(check_host())
-
-
-def test_the_cache_is_sought_where_the_compiler_keeps_it():
-    assert cache_location() == cache_folder().absolute()
 
 
 def test_a_cold_cache_is_reported_and_not_created(tmp_path):

@@ -12,7 +12,7 @@ from rtclock.engine.settings import EngineSettings
 from rtclock.errors import InputError
 from rtclock.kernels.engine_state import INPUT_EVENT, MAX_EVENTS, NO_SCAN, EngineEvent, News
 from rtclock.kernels.loop_slot import JOURNAL
-from rtclock.kernels.tick import tick
+from rtclock.kernels.tick import tick_entry_point
 from rtclock.perception.model import TimeModel
 from rtclock.runtime.build import describe_build
 from rtclock.runtime.log.messages import decode_ranges
@@ -86,6 +86,7 @@ class Replayer:
         has_inputs = (inputs["scan_index"] != NO_SCAN) | (inputs["event_count"] != 0)
         busy = (has_inputs | np.append(True, has_inputs[:-1])).tolist()
         logged = np.ascontiguousarray(entries["out"]).view(f"V{self._out.itemsize}").tolist()
+        tick = tick_entry_point()
         state, out = engine.block.bytes, self._out.reshape(1).view(np.uint8).data
         for index, elapsed in enumerate(entries["out"]["elapsed"].tolist()):
             if self._keyframes:
