@@ -20,9 +20,9 @@ import firmware_bridge
 from benchmarks.harness import Result, SkippedError, interleave
 from firmware_bridge.emulators.lidar import make_sensor
 
-STREAM_S = 6.0
+STREAM_S = 3.0
 CHUNK_BYTES = 4096
-PACED_ROUNDS, PACED_S = 3, 0.6
+PACED_ROUNDS, PACED_S = 3, 0.5
 PEER_TOLERANCE_DEG = 0.05  # Both round angles to 1/64 degree, at more than one step.
 
 
@@ -40,7 +40,7 @@ CASES = (
     Case("ydlidar", "ydlidar-x4", None, "YDLIDAR-X4"),
     Case("rplidar-standard", "rplidar", 0, "RPLIDAR-A1", paced=True),
     Case("rplidar-express", "rplidar", 1, None),
-    Case("rplidar-ultra", "rplidar", 2, None, paced=True),
+    Case("rplidar-ultra", "rplidar", 2, None),
 )
 
 

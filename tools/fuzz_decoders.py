@@ -17,21 +17,11 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Numba reads this when it is imported.
 import numpy as np
 
 from firmware_bridge import Decoder
-from firmware_bridge.emulators.lidar import make_sensor
+from firmware_bridge.emulators.lidar import SENDERS, make_sensor
 from firmware_bridge.lidar.protocols.hokuyo import check_character
 from firmware_bridge.lidar.protocols.ldrobot import CRC_TABLE
 from firmware_bridge.lidar.station import Station
 
-SENDERS = {
-    "ld06": ("ld06", {}),
-    "ydlidar": ("ydlidar-x4", {}),
-    "lds01": ("lds01", {}),
-    "hokuyo": ("hokuyo", {}),
-    "rplidar-standard": ("rplidar", {"best_mode": 0}),
-    "rplidar-express": ("rplidar", {"best_mode": 1}),
-    "rplidar-ultra": ("rplidar", {}),
-    "rplidar-dense": ("rplidar-c1", {}),
-}
 TAIL_POINTS = 300
 
 

@@ -22,7 +22,6 @@ from rtclock.errors import InputError, check_integer
 _A2 = partial(Rplidar, model_byte=0x28, turn_hz=10.0, has_motor_board=True)
 _DENSE = partial(Rplidar, turn_hz=10.0, best_mode=1)
 _A3_MODES = (Mode("Standard", "standard", 252), *A_MODES[1:2], Mode("Boost", "ultra", 63))
-_UTM_30LX = {"nearest_mm": 23, "steps": 1440, "first_step": 0, "last_step": 1080, "front_step": 540}
 
 SENSORS: dict[str, Any] = {
     "rplidar": Rplidar,
@@ -46,8 +45,24 @@ SENSORS: dict[str, Any] = {
         max_range_m=60.0,
         no_return_code=1,
         has_intensities=True,
-        **_UTM_30LX,
+        nearest_mm=23,
+        steps=1440,
+        first_step=0,
+        last_step=1080,
+        front_step=540,
     ),
+}
+
+# For each wire format, an emulator and settings whose `capture` is in it.
+SENDERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ld06": ("ld06", {}),
+    "ydlidar": ("ydlidar-x4", {}),
+    "lds01": ("lds01", {}),
+    "hokuyo": ("hokuyo", {}),
+    "rplidar-standard": ("rplidar", {"best_mode": 0}),
+    "rplidar-express": ("rplidar", {"best_mode": 1}),
+    "rplidar-ultra": ("rplidar", {}),
+    "rplidar-dense": ("rplidar-c1", {}),
 }
 
 _TICK_S = 0.002

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import check_number
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 Room = Callable[[Floats], ArrayLike]  # Called once a turn: angles in radians to ranges in metres.
 
@@ -69,6 +69,7 @@ class Sensor:
         self._turn = b""
         self._sent = 0
         self._head_deg = 0.0
+        self._started_s = self._turn_began_s = self._turn_ends_s = 0.0
         if self.streams_unasked:
             self._start()
 

@@ -139,7 +139,7 @@ class Decoder:
             if samples_per_s is None:
                 samples_per_s = MODELS[name].samples_per_s
             name = MODELS[name].formats[0]
-        parse, rate, variant = look_up("decoder", name, FORMATS)
+        parse, self._least_bytes_per_point, rate, variant = look_up("decoder", name, FORMATS)
         if samples_per_s is not None:
             rate = check_number("samples_per_s", samples_per_s, 0, above=True)
         self.name = name
@@ -155,15 +155,13 @@ class Decoder:
             except TypeError:
                 raise InputError(f"data must be bytes, not {type(data).__name__}.") from None
         small = len(data) <= CHUNK_BYTES
-        # No format has a point per byte. Pages that stay untouched cost nothing.
-        rows = self._scratch if small else np.empty((len(data) + MAX_POINTS, COLUMNS))
+        rows = self._scratch
+        if not small:
+            rows = np.empty((int(len(data) / self._least_bytes_per_point) + MAX_POINTS, COLUMNS))
         count = _decode(self.block.bytes, np.frombuffer(data, np.uint8), rows)
         if count < 0:
             raise RuntimeError(f"The {self.name} parser failed, which is a bug in it.")
-        if small:
-            return Points(rows[:count].copy())
-        rows.resize((count, COLUMNS), refcheck=False)
-        return Points(rows)
+        return Points(rows[:count].copy() if small else rows[:count])
 
     @property
     def counters(self) -> Counters:

@@ -20,6 +20,7 @@ from firmware_bridge.lidar.decoding import Counters, Decoder, Points
 from firmware_bridge.lidar.dialogue import Timeouts
 from firmware_bridge.lidar.models import MODELS, look_up
 from firmware_bridge.lidar.station import DEFAULT_BEAMS, Station, compile_station
+from firmware_bridge.ports import open_port
 from rtclock.errors import DeviceError, InputError, check_number
 from rtclock.models.scans import Recording, Scan, ScanFeed
 from rtclock.primitives import libc
@@ -67,6 +68,8 @@ class Lidar:
             raise InputError(f"The {row.title} has no modes: leave out mode.")
         if compiled_reader and not libc.AVAILABLE:
             raise InputError("compiled_reader needs 64-bit Linux: leave it out.")
+        if os.name == "posix" and not (wait_for_port or os.access(port, os.F_OK)):
+            open_port(port, row.bauds[0]).close()  # Says what is wrong, before anything compiles.
         self.model, self.port = model, os.fspath(port)
         capture = Capture(model, port, mode) if Path(port).is_file() else None
         name = capture.format if capture else row.formats[0]

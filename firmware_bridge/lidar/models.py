@@ -21,6 +21,7 @@ Row = TypeVar("Row")
 
 class Format(NamedTuple):
     parse: Callable[[int], int]
+    least_bytes_per_point: float
     samples_per_s: float  # Assumed until the sensor tells; 0 goes by a 10 Hz turn instead.
     variant: int = 0
 
@@ -34,14 +35,14 @@ class Model(NamedTuple):
 
 
 FORMATS = {
-    "ld06": Format(ldrobot.parse, 4500),
-    "ydlidar": Format(ydlidar.parse, 5000),
-    "lds01": Format(lds01.parse, 1800),
-    "hokuyo": Format(hokuyo_replies.parse, 10_240),
-    "rplidar-standard": Format(rplidar_nodes.parse, 2000),
-    "rplidar-express": Format(rplidar_capsules.parse, 4000, rplidar_capsules.EXPRESS),
-    "rplidar-ultra": Format(rplidar_capsules.parse, 8000, rplidar_capsules.ULTRA),
-    "rplidar-dense": Format(rplidar_capsules.parse, 0, rplidar_capsules.DENSE),
+    "ld06": Format(ldrobot.parse, 47 / 12, 4500),
+    "ydlidar": Format(ydlidar.parse, 2, 5000),
+    "lds01": Format(lds01.parse, 7, 1800),
+    "hokuyo": Format(hokuyo_replies.parse, 2, 10_240),
+    "rplidar-standard": Format(rplidar_nodes.parse, 5, 2000),
+    "rplidar-express": Format(rplidar_capsules.parse, 84 / 32, 4000, rplidar_capsules.EXPRESS),
+    "rplidar-ultra": Format(rplidar_capsules.parse, 132 / 96, 8000, rplidar_capsules.ULTRA),
+    "rplidar-dense": Format(rplidar_capsules.parse, 84 / 40, 0, rplidar_capsules.DENSE),
 }
 
 _RPLIDAR_FORMATS = tuple(name for name in FORMATS if name.startswith("rplidar"))

@@ -7,19 +7,8 @@ from functools import cache
 import numpy as np
 
 from firmware_bridge import MODELS, Timeouts
-from firmware_bridge.emulators.lidar import make_sensor
+from firmware_bridge.emulators.lidar import SENDERS, make_sensor
 
-# For each wire format, an emulator that sends it.
-SENDERS = {
-    "ld06": ("ld06", {}),
-    "ydlidar": ("ydlidar-x4", {}),
-    "lds01": ("lds01", {}),
-    "hokuyo": ("hokuyo", {}),
-    "rplidar-standard": ("rplidar", {"best_mode": 0}),
-    "rplidar-express": ("rplidar", {"best_mode": 1}),
-    "rplidar-ultra": ("rplidar", {}),
-    "rplidar-dense": ("rplidar-c1", {}),
-}
 IMPATIENT = Timeouts(start_s=0.6, stall_s=0.5, reply_s=0.1, reset_s=0.5, busy_s=0.3, retry_s=0.05)
 QUICK = Timeouts(stall_s=0.6, retry_s=0.05)
 

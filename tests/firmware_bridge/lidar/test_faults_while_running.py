@@ -10,7 +10,7 @@ import pytest
 
 from firmware_bridge import Timeouts, decoder
 from firmware_bridge.lidar.protocols import rplidar
-from rtclock import DeviceError
+from rtclock import DeviceError, Engine, Loop
 from tests.firmware_bridge.lidar.support import assert_sees_oval, stream, table, unhex, wait_for
 
 STOP, RESET = rplidar.request(rplidar.STOP), rplidar.request(rplidar.RESET)
@@ -107,6 +107,27 @@ def test_15_a_pulled_cable_costs_no_cpu_and_scans_resume(emulate, connect, model
     wait_for(lambda: lidar.health() == "ok")
 
 
+def test_03_15_the_loop_keeps_its_period_while_the_sensor_starts_or_is_unplugged(emulate, connect):
+    emulator = emulate("rplidar", {"start_delay_s": 1000})
+    lidar = connect("rplidar", Timeouts(start_s=1000))
+
+    def assert_keeps_ticking():
+        before = loop.timing()
+        time.sleep(0.4)
+        after = loop.timing()
+        assert after.scans == before.scans
+        assert after.ticks - before.ticks >= 10  # Of 20, on a machine that may be busy.
+
+    with Loop(Engine(None, tick_s=0.02), source=lidar) as loop:
+        assert_keeps_ticking()
+        emulator.unplug()
+        wait_for(lambda: lidar.state == "disconnected")
+        assert_keeps_ticking()
+        emulator.faults.start_delay_s = 0
+        emulator.replug()
+        wait_for(lambda: loop.timing().scans > 1)
+
+
 def test_16_silence_is_stale_within_three_turns_and_resets_are_bounded(emulate, connect):
     emulator = emulate("rplidar-a2", {"reset_heals": False}, boot_s=0.01)
     lidar = connect("rplidar")
@@ -172,5 +193,5 @@ def test_18_the_end_of_the_program_stops_a_sensor_left_open(emulate, port, endin
         assert child.stdout.readline()
         assert emulator.sensor.motor_setting == 660
         child.send_signal(ending) if ending else child.stdin.close()
-        assert child.wait(60) == -(ending or 0)
+        assert child.wait(60) == {None: 0, signal.SIGINT: -2, signal.SIGTERM: 143}[ending]
     wait_for(lambda: not emulator.sensor.streaming and emulator.sensor.motor_setting == 0)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from firmware_bridge import Lidar, Timeouts, probe, read_capture
+from firmware_bridge.emulators.lidar import SENDERS
 from firmware_bridge.emulators.rplidar import Mode
 from firmware_bridge.emulators.terminal import PseudoTerminal
 from firmware_bridge.lidar.protocols import rplidar
 from rtclock import DeviceError, InputError
 from tests.firmware_bridge.lidar.support import (
     IMPATIENT,
-    SENDERS,
     assert_sees_oval,
     oval,
     reader_of,
@@ -92,7 +92,7 @@ def test_modes_are_chosen_by_name(emulate, connect):
     "settings", [{"beams": 0}, {"mode": "boost"}, {"baud": -1}, {"yaw_rad": float("inf")}]
 )
 def test_bad_settings_are_named(port, settings):
-    with pytest.raises(InputError, match=next(iter(settings))):
+    with PseudoTerminal(port), pytest.raises(InputError, match=next(iter(settings))):
         Lidar("ld06", port, **settings)
 
 

@@ -158,7 +158,7 @@ def _failing_parser(address):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_an_overrun_in_a_parser_would_fail_these_tests(monkeypatch):
-    monkeypatch.setitem(FORMATS, "failing", Format(_failing_parser, 1))
+    monkeypatch.setitem(FORMATS, "failing", Format(_failing_parser, 1, 1))
     with pytest.raises(RuntimeError, match="parser failed"):
         decoder("failing").feed(b"x")
 
