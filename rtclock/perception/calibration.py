@@ -34,6 +34,7 @@ _PAPER_SAMPLES = 9
 _MIN_SAMPLES = 5
 _MATCHABLE_GAP_S = 2.0  # Scans further apart than this share too little.
 _MIN_INTERVALS, _MIN_DURATION_S, _MIN_SCANS = 1.5, 5.0, 20
+_MAX_USUAL_RANGE_M = 200.0
 _MIN_CHANGING_S = 4.0
 _MIN_GAIN = 0.95  # The greatest share of a constant guess's error that a model may have.
 
@@ -76,7 +77,8 @@ def calibrate(
     report = progress or (lambda share: None)
 
     timeline = Timeline(recording.times_s)
-    _check_recording(recording, timeline, max_interval_s)
+    _check_times(recording, timeline, max_interval_s)
+    _check_ranges(survey(recording), method)
     channels = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
     model = TimeModel(
         Settings(method, max_interval_s, samples, channels.farthest_m, channels.ou),
@@ -105,7 +107,7 @@ def check_settings(max_interval_s: float, method: Method, samples: int | None) -
     return check_integer("samples", samples, 2, MAX_SAMPLES)
 
 
-def _check_recording(recording: Recording, timeline: Timeline, max_interval_s: float) -> None:
+def _check_times(recording: Recording, timeline: Timeline, max_interval_s: float) -> None:
     if len(recording) >= _MIN_SCANS and timeline.period_s == 0:
         raise CalibrationError(
             "The recording's times do not increase, so it says nothing about how long things take: "
@@ -123,13 +125,19 @@ def _check_recording(recording: Recording, timeline: Timeline, max_interval_s: f
             f"Scans come {timeline.period_s:.3g} s apart, too seldom for intervals up to "
             f"{max_interval_s:g} s: check that times are in seconds, or raise max_interval_s."
         )
-    ranges_m = survey(recording)
-    returns = np.ma.masked_invalid(ranges_m)
-    if not (returns > BLIND_M).filled(False).any():
+
+
+def _check_ranges(ranges_m: Floats, method: Method) -> None:
+    in_sight = np.isfinite(ranges_m) & (ranges_m > BLIND_M)
+    if not in_sight.any():
         raise CalibrationError(
             "No beam has a return: check that the sensor can see, and that ranges are in metres."
         )
-    if not np.ma.ptp(returns, axis=0).filled(0).any():
+    if method != "paper" and np.median(ranges_m[in_sight]) > _MAX_USUAL_RANGE_M:
+        raise CalibrationError(
+            f"Most ranges are over {_MAX_USUAL_RANGE_M:g}, as millimetres would be: give metres."
+        )
+    if not np.ma.ptp(np.ma.masked_invalid(ranges_m), axis=0).filled(0).any():
         raise _too_still(0.0)
 
 

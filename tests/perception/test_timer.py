@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+import rtclock
+from rtclock import InputError, IntervalTimer
+from rtclock.models.scans import Scan
+from tests.perception.scenes import Trials, altered, drive, model, parked
+
+
+def test_it_times_an_unseen_drive_with_honest_intervals():
+    trials = Trials(model(), drive(2))
+    assert trials.error < 0.1
+    assert trials.coverage >= 0.85
+    assert trials.informative.all()
+    assert np.median(trials.high / trials.low) < 1.8
+
+
+def test_the_number_of_scans_does_not_matter():
+    every, fifth = (Trials(model(), drive(2), (2, 4, 6), 24, every) for every in (1, 5))
+    assert np.median(fifth.seconds / every.seconds) == pytest.approx(1, abs=0.02)
+
+
+def test_time_runs_fast_when_the_world_does():
+    usual, fast = (Trials(model(), drive(2, speed=speed), [2], 30) for speed in (1, 2))
+    assert np.median(fast.seconds) / np.median(usual.seconds) == pytest.approx(2, rel=0.15)
+
+
+@pytest.mark.parametrize("scan_hz", [5.5, 10])
+def test_short_intervals_between_the_scans_of_a_spinning_sensor(scan_hz):
+    timer, rng = IntervalTimer(model(scan_hz=scan_hz)), np.random.default_rng(0)
+    ranges_m, errors = drive(2, scan_hz=scan_hz).ranges_m, []
+    for start_s, length_s in zip(rng.uniform(0, 55, 90), [0.6, 1.5, 3] * 30, strict=True):
+        scans = ranges_m[int(start_s * scan_hz) : int((start_s + length_s) * scan_hz) + 1]
+        errors.append(abs(np.log(timer.measure(scans).seconds / length_s)))
+    assert np.reshape(errors, (30, 3)).mean(axis=0).max() < 0.2
+
+
+@pytest.mark.parametrize("sensor", [{}, {"dropout": 0.6}, {"noise_m": 0.03}, {"max_range_m": 3}])
+def test_a_still_scene_is_not_informative(sensor):
+    trials = Trials(model(), parked(**sensor))
+    assert not trials.informative.any()
+    assert (trials.high / trials.low).min() > 10
+
+
+@pytest.mark.parametrize("length_s", [15, 30, 55])
+def test_an_interval_far_past_the_longest_is_not_informative(length_s):
+    trials = Trials(model(), drive(2), [length_s], 15)
+    assert not trials.informative.any()
+    assert (trials.high / trials.low).min() > 10
+
+
+def test_a_still_sensor_times_a_moving_scene():
+    scene = parked(3, duration_s=240, people=12)
+    trials = Trials(rtclock.calibrate(scene[:1200]), scene[1200:], count=112)
+    assert trials.error < 0.35  # A constant guess has 0.5.
+    assert trials.coverage > 0.8
+    assert trials.informative.mean() > 0.6
+
+
+def test_a_stop_widens_the_interval():
+    timer, ranges_m = IntervalTimer(model()), drive(2).ranges_m
+    widths, covered = [], []
+    for first in range(0, 500, 25):
+        steady = timer.measure(ranges_m[first : first + 41])
+        stopping = timer.measure(ranges_m[first + np.minimum(np.arange(41), 15)])
+        widths.append((stopping.high / stopping.low) / (steady.high / steady.low))
+        covered.append(stopping.low <= 4 <= stopping.high)
+    assert np.median(widths) > 1.2
+    assert np.mean(covered) >= 0.8
+
+
+@pytest.mark.parametrize("method", ["motion", "paper"])
+def test_the_ou_cue_times_what_is_no_room(method):
+    times_s = np.arange(1200) / 10
+    ranges_m = 4 + 0.3 * rtclock.sample_ou(times_s, 120, decay_per_s=0.65, noise=0.1)
+    recording = altered(drive(beams=120), times_s=times_s, ranges_m=ranges_m)
+    fitted = rtclock.calibrate(recording[:600], method=method)
+    trials = Trials(fitted, recording[600:])
+    assert fitted.decay_per_s == pytest.approx(0.65, rel=0.15)
+    assert trials.error < 0.15
+    assert trials.coverage > 0.7
+
+
+@pytest.mark.parametrize("method", ["motion", "paper"])
+def test_under_two_scans_the_estimate_is_the_prior(method):
+    timer = IntervalTimer(model(method))
+    before = timer.estimate()
+    timer.measure(drive().ranges_m[:20])
+    assert timer.measure(drive().ranges_m[:1]) == before
+    assert before == pytest.approx((3.9, 0.45, 7.8, False), rel=0.15)
+    assert timer.posterior.sum() == pytest.approx(1)
+    assert timer.posterior.shape == timer.taus_s.shape
+
+
+def test_reading_an_estimate_does_not_disturb_the_interval():
+    timer, ranges_m = IntervalTimer(model()), drive(2).ranges_m[:45]
+    expected = timer.measure(ranges_m)
+    timer.start()
+    for scan in ranges_m:
+        timer.update(scan.tolist())
+        latest = timer.estimate()
+    assert latest == expected
+
+
+def test_bad_scans_are_refused_and_change_nothing():
+    timer, scans = IntervalTimer(model()), drive(2)
+    expected = timer.measure(
+        Scan(ranges_m, scans.angles_rad, 0, 0) for ranges_m in scans.ranges_m[:9]
+    )
+    for bad, message in [
+        (np.ones(180), "360 beams.*180"),
+        (scans.ranges_m[:2], r"\(2, 360\)"),
+        ("scan", "array of ranges"),
+        (Scan(scans.ranges_m[0], scans.angles_rad / 2, 0, 0), "359.0 degrees.*179.5 degrees"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            timer.update(bad)
+    assert timer.estimate() == expected
+    with pytest.raises(InputError, match="load_model"):
+        IntervalTimer("model.npz")
