@@ -143,6 +143,9 @@ def _report(loop: "Loop", json: bool) -> None:
             result["log"] = {
                 name: getattr(recorder, name) for name in ("dropped_ticks", "dropped_scans")
             }
+        for name, device in (("sensor", loop.source), ("link", loop.link)):
+            if counters := getattr(device, "counters", None):
+                result[name] = counters
         print_json(result)
         return
     print(timing)

@@ -75,6 +75,7 @@ def build_block(
         decision_s=s.decision_s,
         pause_slots=s.slots(discrimination.pause_s),
         answer_wait_slots=max(2, s.slots(s.answer_wait_s)),
+        reward_delay_slots=int(s.reward_delay_s / s.tick_s),
         reward_wait_slots=s.slots(s.reward_wait_s),
         hole_slots=s.slots(s.hole_s),
         miss_budget=s.miss_budget,

@@ -35,7 +35,8 @@ class Inputs(ABC):
     def push_reward(self, value: float = 1.0, *, answers: int | None = None) -> None:
         """The outcome of an action, where 0 is no reward.
 
-        It goes to the agent if that awaits one, else to the latest act. `answers`, an output's
+        It goes to the agent if that awaits one, else to the latest act (that is at least
+        `reward_delay_s` old). `answers`, an output's
         `action_number` or `act_number`, names the action instead.
         """
         number = 0 if answers is None else check_integer("answers", answers, 1)

@@ -8,7 +8,7 @@ from rtclock.kernels.agent import Action
 from rtclock.kernels.engine_state import NO_ACTION, OUTPUTS, Fault, News, Outcome
 from rtclock.perception.timer import Estimate
 
-_Outputs: Any = namedtuple("_Outputs", OUTPUTS.names or ())  # type: ignore[misc]
+_by_name: Any = namedtuple("_by_name", OUTPUTS.names or ())._make  # type: ignore[misc]
 _ANSWER, _TRIAL_END = int(News.ANSWER), int(News.TRIAL_END)
 
 
@@ -27,7 +27,7 @@ class Output(NamedTuple):
 
     @classmethod
     def of(cls, record: Any, intervals: int) -> "Output":
-        out = _Outputs._make(record.item())
+        out = _by_name(record.item())
         return cls(
             _estimate(out.seconds, out.low, out.high, out.informative),
             Action(out.action) if out.news & _ANSWER else None,
@@ -42,8 +42,7 @@ class Output(NamedTuple):
 
     def afterwards(self) -> "Output":
         """The output of each following tick at which nothing happens."""
-        estimate, _, td_error, _, action_number, act_number, _, *rest = self
-        return Output(estimate, None, td_error, False, action_number, act_number, None, *rest)
+        return self._replace(action=None, act_now=False, outcome=None)
 
 
 class Snapshot(NamedTuple):
@@ -68,7 +67,7 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, record: Any, intervals: int) -> "Snapshot":
-        out = _Outputs._make(record.item())
+        out = _by_name(record.item())
         fields = out._asdict() | {
             "estimate": _estimate(out.seconds, out.low, out.high, out.informative),
             "action": None if out.action == NO_ACTION else Action(out.action),

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.kernels.engine_state import MAX_INTERVALS
+from rtclock.kernels.engine_state import MAX_INTERVALS, REMEMBERED_ACTS
 from rtclock.models.discrimination_task import DiscriminationTask
 from rtclock.models.fixed_interval_task import FixedIntervalTask
 
@@ -31,7 +31,8 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     step_s: float = 0.375
     answer_wait_s: float = 2.0
     min_gap_s: float = 0.25
-    reward_wait_s: float = 0.25
+    reward_delay_s: float = 0.0
+    reward_wait_s: float = 1.0
     max_period_s: float = 60.0
     hold_s: float | None = None
     search_budget: int = 500
@@ -50,6 +51,15 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         names = ("step_s", "answer_wait_s", "min_gap_s", "reward_wait_s", "max_period_s", "hole_s")
         for name in names + (() if self.hold_s is None else ("hold_s",)):
             check_number(name, getattr(self, name), 0, _DAY_S, above=True)
+        if check_number("reward_delay_s", self.reward_delay_s, 0) >= self.reward_wait_s:
+            raise InputError(
+                "No reward could be credited: raise reward_wait_s above reward_delay_s."
+            )
+        if self.slots(self.reward_wait_s) > REMEMBERED_ACTS * self.slots(self.min_gap_s):
+            raise InputError(
+                f"At most {REMEMBERED_ACTS} acts can await rewards: raise min_gap_s, or lower "
+                "reward_wait_s."
+            )
         if isinstance(self.learners, str) or not set(self.learners) <= set(LEARNERS):
             raise InputError(f"learners is a list from {LEARNERS}, not {self.learners!r}.")
         if {"period", "automaton"} <= set(self.learners):

@@ -28,12 +28,22 @@ def _settle(e: Record, place: int, reward: float) -> None:
 
 @helper
 def reward_act(e: Record, number: int, reward: float) -> bool:
-    """Credit the act of this number, or the latest for 0. False if it awaits no outcome."""
-    numbers, wanted = view(e.act_numbers), number if number else e.out.act_number
-    for place in range(REMEMBERED_ACTS):
-        if wanted and numbers[place] == wanted:
-            _settle(e, place, reward)
-            return True
+    """Credit the act of this number or, for 0, the latest that is old enough to have earned it.
+
+    False if there is no such act, or it has had its outcome.
+    """
+    numbers, slots = view(e.act_numbers), view(e.act_slots)
+    for age in range(1, min(e.out.acts, REMEMBERED_ACTS) + 1):
+        place = (e.out.acts - age) % REMEMBERED_ACTS
+        if (
+            numbers[place] == number
+            if number
+            else e.out.slot - slots[place] >= e.reward_delay_slots
+        ):
+            awaited = numbers[place] != 0
+            if awaited:
+                _settle(e, place, reward)
+            return awaited
     return False
 
 

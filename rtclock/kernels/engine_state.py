@@ -14,7 +14,7 @@ MAX_EVENTS = 8  # in one tick; more wait for the next
 MAX_INTERVALS = 8
 LAW_COMMANDS = 8
 LAW_STATE = 256
-REMEMBERED_ACTS = 16
+REMEMBERED_ACTS = 32
 NO_SCAN = -1
 NO_ACTION = -1
 
@@ -132,6 +132,7 @@ ENGINE = layout(
     decision_s=np.float64,
     pause_slots=np.int64,
     answer_wait_slots=np.int64,
+    reward_delay_slots=np.int64,
     reward_wait_slots=np.int64,
     hole_slots=np.int64,
     miss_budget=np.float64,

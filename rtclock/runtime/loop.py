@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,11 +116,8 @@ class Loop(Inputs):
         """The stack unwinds in reverse: the timed thread stops first, and files close last."""
         options, warn = self.options, self._warn
         if state := options.state:
-
-            def save() -> None:
-                save_checkpoint(state, thread)
-
-            stack.callback(lambda: thread.started and save())
+            save = partial(save_checkpoint, state, thread)
+            stack.callback(save)
             stack.enter_context(repeating(f"saving {state}", save, options.save_every_s, warn))
         if options.record:
             from rtclock.runtime.log.recorder import WRITE_EVERY_S, Recorder

@@ -35,6 +35,8 @@ def claim_state(path: str, engine: Engine) -> Iterator[None]:
 
 
 def save_checkpoint(path: str, thread: TimedThread) -> None:
+    if not thread.started:
+        return
     copy, engine = thread.copy_state(), thread.engine
     model = thread.senses[copy.model_number].timers.model
     write_state(path, engine, engine.block.over(copy.bytes), model)

@@ -25,8 +25,8 @@ def compile_loop(soft: bool = False) -> None:
 def compile_perception() -> None:
     Table(b"1", Dialect())
     scans = SimulatedRobot().record(90.0)
-    for method in ({}, {"method": "paper"}):
-        beats_guess(calibrate(scans, **method), scans)
+    for model in (calibrate(scans), calibrate(scans, method="paper")):
+        beats_guess(model, scans)
 
 
 def _run_parts(parts: Sequence[Callable[[], None]]) -> None:

@@ -20,7 +20,7 @@ class Watch:
     def __init__(self, thread: TimedThread, source: Source | None, warn: Warnings) -> None:
         self._thread, self._source, self._warn = thread, source, warn
         self._journal = RingReader(thread.journal)
-        self._faults = 0
+        self._faults = self._unclaimed = 0
         self._link_health = "ok"
         self._ticked_s = time.monotonic()
         self.law_failure: str | None = None
@@ -30,6 +30,9 @@ class Watch:
         if len(entries):
             self._ticked_s = time.monotonic()
             self._report_faults(entries["out"])
+            if self._unclaimed < (unclaimed := entries["out"]["unclaimed_rewards"][-1]):
+                self._unclaimed = unclaimed
+                self._warn("reward", "a reward came when no action awaited one, and was not used")
         elif self._thread.running and time.monotonic() - self._ticked_s > _STALL_S:
             self._warn("stall", "the timed thread has stopped ticking, and so has its heartbeat")
         if (link := self._thread.link) and (health := link.health()) != self._link_health:

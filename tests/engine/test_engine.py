@@ -158,20 +158,24 @@ def test_a_new_model_keeps_what_the_agent_knows(world, sim_model):
     assert world.trial(1.0).action is not None
 
 
-@pytest.mark.parametrize("delay_s", [0.02, 0.2])
-def test_late_rewards_teach_the_period(delay_s):
-    engine = Engine(tick_s=TICK_S, learners=["period"])
+@pytest.mark.parametrize("delay_s", [0.02, 0.2, 0.5, 0.9])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_late_rewards_teach_the_period(delay_s, numbered):
+    known_s = 0.0 if numbered or delay_s < 0.25 else 0.9 * delay_s
+    engine = Engine(tick_s=TICK_S, learners=["period"], reward_delay_s=known_s)
     due, collected, acts = {}, set(), []
     for step in range(1, 15_000):
         if step in due:
-            engine.push_reward(1.0)
-        if engine.step().act_now:
+            engine.push_reward(1.0, answers=due[step])
+        if (output := engine.step()).act_now:
             acts.append(step)
             if step % 200 < 25 and step > 25 and step // 200 not in collected:
                 collected.add(step // 200)
-                due[step + round(delay_s / TICK_S)] = True
+                due[step + round(delay_s / TICK_S)] = output.act_number if numbered else None
     assert collected >= set(range(25, 75))
-    assert sum(step > 10_000 for step in acts) <= 3 * 25
+    assert (
+        sum(step > 10_000 for step in acts) <= (3 + delay_s / 0.25) * 25
+    )  # It acts until it hears.
     assert np.diff(acts).min() * TICK_S >= engine.settings.min_gap_s
 
 

@@ -138,7 +138,8 @@ class Recorder:
 def _happenings(entry: np.void) -> list[tuple]:
     """A tick as viewers' messages: each is a topic's name and its fields."""
     inputs, out = entry["inputs"], entry["out"]
-    news, found = int(out["news"]), []
+    news = int(out["news"])
+    found: list[tuple] = []
     for event in inputs["events"][: inputs["event_count"]].reshape(-1).view(INPUT_EVENT).tolist():
         kind, channel, number, value, low, high, informative = event
         if kind == EngineEvent.ESTIMATE:
