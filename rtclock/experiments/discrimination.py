@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtclock.errors import check_integer
 from rtclock.experiments import discrimination_figures as figures
@@ -120,13 +121,14 @@ def _learning_claims(settings: Settings, td: Table, q: Table, m: dict[str, float
             f"{SOURCE}, Algorithm 1",
             "The algorithm as printed learns the task (with our values: the paper gives none)",
             f"{m['printed_accuracy']:.0%} correct late in {settings.printed_episodes:,} episodes, "
-            f"against {m['accuracy']:.0%} for the agent above in {settings.episodes:,}",
+            f"or {m['reordered_accuracy']:.0%} with traces updated before weights; TimingAgent "
+            f"has {m['accuracy']:.0%} in {settings.episodes:,}",
             m["printed_accuracy"] > max(0.5, m["accuracy"] - _NEAR_IN_ACCURACY),
         ),
     ]
 
 
-def _error_claim(task: DiscriminationTask, wrong_s: np.ndarray) -> Claim:
+def _error_claim(task: DiscriminationTask, wrong_s: NDArray[np.float64]) -> Claim:
     source, claim = f"{SOURCE}, figure 6", "Most misclassified are the intervals at the boundary"
     if not wrong_s.size:
         return Claim(source, claim, "No answer was wrong", None)
@@ -157,8 +159,10 @@ def _share_correct(trials: Table) -> float:
 
 def run(settings: Settings) -> Findings:
     runs, mouse_runs = _train_all(settings), _train_all(settings.on_mouse_task())
-    as_printed = partial(_play_again, settings, AgentSettings("paper"), settings.printed_episodes)
-    printed = spread(as_printed, runs)
+    printed, reordered = (
+        spread(partial(_play_again, settings, agent, settings.printed_episodes), runs)
+        for agent in (AgentSettings("paper"), AgentSettings("paper", printed_order=False))
+    )
     settled = _settled(runs)
     answers = settled["answered"] & np.isin(settled["action"], ("short", "long"))
     wrong_s = settled["interval_s"][answers & ~settled["correct"]]
@@ -175,6 +179,7 @@ def run(settings: Settings) -> Findings:
         "weber_ratio": ours.weber_ratio,
         "mouse_like_weber_ratio": mouse_like.weber_ratio,
         "printed_accuracy": _share_correct(_settled(printed)),
+        "reordered_accuracy": _share_correct(_settled(reordered)),
     }
     claims = [
         *_learning_claims(settings, td, q, measures),
@@ -196,6 +201,7 @@ def run(settings: Settings) -> Findings:
     learners = {
         f"TimingAgent, method {settings.agent.method}": runs,
         "Algorithm 1 as printed": printed,
+        "Algorithm 1, traces first": reordered,
     }
     correct = {
         name: np.array([r.trials["correct"] for r in group]) for name, group in learners.items()

@@ -10,11 +10,18 @@ from rtclock.kernels.agent import Action
 from rtclock.models.discrimination_task import DiscriminationTask
 from rtclock.trial_table import Table
 
+_MOST_LABELS = 16
+
 
 def _label_steps(axes: Figure, states: NDArray[np.str_]) -> None:
     named = np.flatnonzero(states != "interval")
     axes.set_xticks(named, states[named])
-    axes.set_xticks(np.arange(states.size), minor=True)
+    waits = np.flatnonzero(states == "interval")
+    axes.set_xticks(
+        waits,
+        np.arange(1, waits.size + 1) if waits.size <= _MOST_LABELS else [""] * waits.size,
+        minor=True,
+    )
 
 
 def draw_learning(correct: dict[str, NDArray[np.bool_]], figure: Figure) -> None:
@@ -29,7 +36,7 @@ def draw_learning(correct: dict[str, NDArray[np.bool_]], figure: Figure) -> None
         axes.fill_between(episodes, recent.min(axis=0), recent.max(axis=0), alpha=0.2)
     axes.set(xlabel="Episode", ylabel=f"Share correct in the last {WINDOW}", ylim=(-0.02, 1.02))
     axes.set_title("Learning: the mean and range over seeds")
-    axes.legend(loc="upper left")
+    figure.legend(loc="outside lower center", ncols=len(correct))
 
 
 def draw_td_errors(td: Table, figure: Figure) -> None:

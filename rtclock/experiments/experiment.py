@@ -7,12 +7,13 @@ It writes no file and does not import matplotlib: `reproduce` does both.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from rtclock.errors import check_integer
 from rtclock.trial_table import Table
@@ -44,7 +45,7 @@ class Claim:
     source: str  # such as "Lourenço et al., figure 3", or "rtclock" for our own
     claim: str
     measured: str
-    holds: bool | None
+    holds: bool | np.bool_ | None
 
     def __post_init__(self) -> None:
         if self.holds is not None:  # NumPy's booleans would not survive JSON or `is True`.
@@ -56,7 +57,7 @@ class Findings:
     claims: list[Claim]
     measures: dict[str, float]  # The few headline numbers, which a sweep plots.
     tables: dict[str, Table]  # Each becomes a CSV file; "trials" has a row per trial.
-    figures: dict[str, Callable[[Figure], None]]  # Each draws on, and may resize, an empty figure.
+    figures: Mapping[str, Callable[[Figure], None]]  # Each fills, and may resize, an empty figure.
 
 
 def spread(work: Callable[[Job], Answer], jobs: Iterable[Job]) -> list[Answer]:

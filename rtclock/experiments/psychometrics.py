@@ -61,5 +61,7 @@ def draw_curve(axes: Figure, curve: Curve, label: str) -> None:
     seconds = curve.points["interval_s"]
     (dots,) = axes.plot(seconds, curve.points["share_long"], "o", label=label)
     fine_s = np.linspace(seconds[0], seconds[-1], 200) if seconds.size else seconds
-    axes.plot(fine_s, _logistic(fine_s, curve.midpoint_s, curve.slope_per_s), color=dots.get_color())
+    axes.plot(
+        fine_s, _logistic(fine_s, curve.midpoint_s, curve.slope_per_s), color=dots.get_color()
+    )
     axes.set(xlabel="True interval (s)", ylabel="Share of long answers", ylim=(-0.03, 1.03))

@@ -99,9 +99,14 @@ def _module(name: str) -> ModuleType:
 
 def _own(name: str, values: Values) -> Values:
     """Settings under an experiment's name are for it alone, and win over the shared ones."""
-    shared = {key: value for key, value in values.items() if key.split(".")[0] not in EXPERIMENTS}
-    mine = {key: value for key, value in values.items() if key.startswith(f"{name}.")}
-    return shared | {key.removeprefix(f"{name}."): value for key, value in mine.items()}
+    shared, mine = {}, {}
+    for key, value in values.items():
+        owner, dot, _ = key.removeprefix(_SWEEP).partition(".")
+        if not dot or owner not in EXPERIMENTS:
+            shared[key] = value
+        elif owner == name:
+            mine[key.replace(f"{name}.", "", 1)] = value
+    return shared | mine
 
 
 def _override(stored: Values, given: Values) -> Values:

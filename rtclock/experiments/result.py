@@ -13,7 +13,7 @@ from rtclock.experiments.settings import flatten
 from rtclock.trial_table import Table
 
 FORMAT_VERSION = 1
-VERDICTS = {True: "holds", False: "DOES NOT HOLD", None: "not tested"}
+VERDICTS: dict[object, str] = {True: "holds", False: "DOES NOT HOLD", None: "not tested"}
 
 
 @dataclass

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.scans import MAX_BEAMS, Recording
 from rtclock.perception.calibration import calibrate
-from rtclock.perception.model import TimeModel
+from rtclock.perception.model import Method, TimeModel
 from rtclock.perception.timer import IntervalTimer
 from rtclock.simulation.ou_process import sample_ou
 from rtclock.simulation.robot import SimulatedRobot
@@ -43,13 +43,16 @@ class Senses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         check_number("scan_hz", self.scan_hz, 0.1, 1000)
         check_number("decay_per_s", self.decay_per_s, 0, above=True)
         check_number("noise", self.noise, 0, 3)
-        if self.world == "ou" and self.estimator != "paper":
-            raise InputError('The "ou" world has no walls to match: set its estimator to "paper".')
+
+    @property
+    def method(self) -> Method:
+        """The OU world has no walls to match, so there the paper's estimator is the default."""
+        return "paper" if self.estimator == "paper" or self.world == "ou" else "motion"
 
     @property
     def label(self) -> str:
         world = "simulated LIDAR" if self.world == "lidar" else f"{self.channels} OU channels"
-        return f"{world}, {'rtclock' if self.estimator == 'default' else 'the paper'}'s estimator"
+        return f"{world}, {'the paper' if self.method == 'paper' else 'rtclock'}'s estimator"
 
     def check_intervals(self, intervals_s: tuple[float, ...], trials: int) -> None:
         if min(intervals_s) * self.scan_hz < 1:
@@ -83,9 +86,7 @@ def fitted_model(senses: Senses, longest_s: float, seed: int) -> TimeModel:
     max_interval_s = _HEADROOM * longest_s
     scans = round(_CALIBRATION_INTERVALS * max_interval_s * senses.scan_hz)
     recording = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)(scans)
-    if senses.estimator == "paper":
-        return calibrate(recording, max_interval_s, method="paper", samples=senses.samples)
-    return calibrate(recording, max_interval_s, samples=senses.samples)
+    return calibrate(recording, max_interval_s, method=senses.method, samples=senses.samples)
 
 
 def perceive(

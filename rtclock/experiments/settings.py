@@ -16,12 +16,14 @@ Values = dict[str, Any]
 
 def plain(value: Any) -> Any:
     """Structs and NumPy values as the dicts, lists and numbers that JSON holds."""
-    return msgspec.to_builtins(value, enc_hook=lambda each: each.tolist())
+    return msgspec.to_builtins(
+        value, enc_hook=lambda v: list(v) if type(v) is range else v.tolist()
+    )
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Values:
     """Nested tables as dotted names: {"task": {"step_s": 1}} becomes {"task.step_s": 1}."""
-    flat = {}
+    flat: Values = {}
     for name, value in values.items():
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}

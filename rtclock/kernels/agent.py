@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rtclock.kernels.microstimuli import MICROSTIMULI, SILENT, fade, read_out
+from rtclock.kernels.microstimuli import MICROSTIMULI, SILENT, Integer, fade, read_out
 from rtclock.kernels.td import TD, TD_FIELDS, td_abort, td_end, td_step
 from rtclock.primitives.block import BLOCK, Bytes, layout
 from rtclock.primitives.jit import kernel
@@ -47,10 +47,10 @@ agent_end, agent_abort = td_end, td_abort
 def agent_step(
     block: Bytes,
     reward: float,
-    state: int,
+    state: Integer,
     perceived_steps: float,
-    elapsed_steps: int,
-    allowed: int,
+    elapsed_steps: Integer,
+    allowed: Integer,
 ) -> int:
     """Learn from the last action's reward, and choose the next action.
 

@@ -19,6 +19,9 @@ from rtclock.primitives.geometric import LANES, multiply_by_series
 from rtclock.primitives.jit import helper, kernel, vector_helper
 from rtclock.primitives.memory import header, view
 
+# Compiled callers pass constants as np.int64: a bare literal would compile another copy.
+Integer = int | np.int64
+
 SILENT = -1.0  # The height of a cue that has not come.
 NEGLIGIBLE = 1e-30  # Decaying values below this become zero, long before they turn subnormal.
 _GAUSSIAN_PEAK = 1 / math.sqrt(2 * math.pi)
@@ -39,7 +42,7 @@ MICROSTIMULI = layout(
 
 
 @helper
-def fade(s: Record, steps: int) -> None:
+def fade(s: Record, steps: Integer) -> None:
     kept = s.kept_per_step if steps == 1 else math.exp(-s.fade_per_step * steps)
     heights = view(s.heights)
     for cue in range(heights.size):

@@ -12,9 +12,9 @@ so that learning changes `gain` alone, and decay `scale` alone. `t` is the TD he
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from rtclock.kernels.microstimuli import NEGLIGIBLE
+from rtclock.kernels.microstimuli import NEGLIGIBLE, Integer
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel, vector_helper
 from rtclock.primitives.memory import copy_bytes, header, view
@@ -30,13 +30,13 @@ _LEAST_NORM = 0.01  # Faint features are not boosted without limit.
 _USUAL_RATE = 0.01  # A state's usual value is a mean over about 100 visits.
 
 # All that `td_abort` takes back. Each has a twin, NAME_before, from the start of the episode.
-LEARNED = {
+_LEARNED: dict[str, DTypeLike] = {
     "base": array(np.float64, ndim=3),  # (states, actions, features)
     "visits": array(np.float64, ndim=2),
     "usual_values": array(np.float64),  # of each state's best action
     "exploration": np.float64,  # epsilon
 }
-TD_FIELDS = {
+TD_FIELDS: dict[str, DTypeLike] = {
     "frozen": np.bool_,
     "in_episode": np.bool_,
     "printed_order": np.bool_,  # Traces take in a step's features after its update; none are cut.
@@ -59,8 +59,8 @@ TD_FIELDS = {
     "traces": array(np.float64, ndim=3),
     "late_features": array(np.float64),
     "random": array(np.uint64),
-    **LEARNED,
-    **{f"{name}_before": kind for name, kind in LEARNED.items()},
+    **_LEARNED,
+    **{f"{name}_before": kind for name, kind in _LEARNED.items()},
 }
 TD = layout(**TD_FIELDS)
 
@@ -77,7 +77,7 @@ def _settle(t: Record, scale: float) -> None:
 
 
 @vector_helper
-def _evaluate(t: Record, state: int, x: Vector) -> None:
+def _evaluate(t: Record, state: Integer, x: Vector) -> None:
     base, traces, q, q_per_gain = view(t.base), view(t.traces), view(t.q_values), view(t.q_per_gain)
     for a in range(q.size):
         of_base = of_traces = 0.0
@@ -118,7 +118,7 @@ def _learn(t: Record, error: float) -> float:
 
 
 @helper
-def _best(q: Vector, allowed: int) -> int:
+def _best(q: Vector, allowed: Integer) -> int:
     """The first of the allowed actions with the highest value."""
     best, highest = 0, -math.inf
     for a in range(q.size):
@@ -128,7 +128,7 @@ def _best(q: Vector, allowed: int) -> int:
 
 
 @helper
-def _explore(t: Record, state: int, best: int, allowed: int) -> int:
+def _explore(t: Record, state: Integer, best: int, allowed: Integer) -> int:
     """A random action with probability epsilon, or if even the best has lost most of its value."""
     q, usual, random = view(t.q_values), view(t.usual_values), view(t.random)
     hopeless = False
@@ -140,10 +140,10 @@ def _explore(t: Record, state: int, best: int, allowed: int) -> int:
     t.exploration = epsilon * t.exploration_decay if epsilon > NEGLIGIBLE else 0.0
     if not (hopeless or (epsilon > 0.0 and uniform(random) < epsilon)):
         return best
-    choices = 0
+    choices: Integer = 0
     for a in range(q.size):
         choices += allowed >> min(a, LAST_MASK_BIT) & 1
-    pick = int(uniform(random) * choices)
+    pick: Integer = int(uniform(random) * choices)
     for a in range(q.size):
         pick -= allowed >> min(a, LAST_MASK_BIT) & 1
         if pick < 0:
@@ -152,7 +152,9 @@ def _explore(t: Record, state: int, best: int, allowed: int) -> int:
 
 
 @helper
-def td_step(t: Record, reward: float, state: int, x: Vector, steps: int, allowed: int) -> int:
+def td_step(
+    t: Record, reward: float, state: Integer, x: Vector, steps: Integer, allowed: Integer
+) -> int:
     """Learn from the reward `steps` after the last action, if there was one; choose the next."""
     q, discount, kept = view(t.q_values), t.discount, t.discount * t.trace_decay
     if steps != 1:
@@ -170,7 +172,8 @@ def td_step(t: Record, reward: float, state: int, x: Vector, steps: int, allowed
         copy_bytes(view(t.usual_values_before), view(t.usual_values))
         t.exploration_before = t.exploration
     best = _best(q, allowed)
-    action = best if t.frozen else _explore(t, state, best, allowed)
+    greedy = t.frozen or t.exploration == t.patience == 0.0
+    action = best if greedy else _explore(t, state, best, allowed)
     # What follows an exploratory action says nothing of the greedy policy (Watkins).
     t.scale *= kept if action == best or t.printed_order else 0.0
     if t.scale < _LEAST_SCALE:

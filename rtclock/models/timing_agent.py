@@ -39,17 +39,18 @@ _BIAS = 0.6  # Against microstimuli of length 1. It applies a share of each less
 _TIE_BREAK = 0.01  # The spread of first values, so that the seed sets the order of first tries.
 _HALVING_VISITS = 10.0
 
-# The paper gives no values, so the numbers in both columns are ours.
+# The paper gives no values, so the numbers in both columns are ours. Those for its method learn
+# the task as soon as `printed_order` is turned off.
 _DEFAULT_AND_PAPER: dict[str, tuple[Any, Any]] = {
     "microstimuli": (16, 8),
     "width": (0.07, 0.1),
     "decay": (0.92, 0.87),
     "learning_rate": (0.05, 0.2),
     "first_rate": (0.5, 0.0),
-    "discount": (0.98, 0.9),
-    "trace_decay": (0.0, 0.5),
-    "exploration": (0.0, 0.3),
-    "exploration_decay": (1.0, 0.9998),
+    "discount": (0.98, 0.98),
+    "trace_decay": (0.0, 0.3),
+    "exploration": (0.0, 1.0),
+    "exploration_decay": (1.0, 0.999),
     "optimism": (0.6, 0.0),
     "patience": (0.3, 0.0),
     "printed_order": (False, True),

@@ -95,5 +95,5 @@ class QLearning:
         rate = max(self.learning_rate, early)
         self.visits[state, action] += not self.frozen
         if self.normalised:
-            rate /= max(x @ x, LEAST_NORM)
+            rate /= max(float(x @ x), LEAST_NORM)
         self.traces[state, action] += rate * x
