@@ -40,6 +40,7 @@ CENTRE, LOG_SPREAD, SKEW = range(3)  # The rows of a cue's weights.
 _PAUSE_SHARE = 0.4  # Of max_interval_s: the longer an interval, the rarer for all to stay still.
 # Past any of these limits, an estimate is not informative.
 _MAX_SPREAD = 0.6  # In log seconds.
+_MAX_WIDTH = 10.0  # high / low
 _MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
 _MAX_CENTRE, _MAX_BOUND = 1.3, 2.5  # Times max_interval_s.
 
@@ -78,6 +79,7 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
         posterior[i] /= total
     low, high = _quantile(taus_s, posterior, TAIL), _quantile(taus_s, posterior, 1 - TAIL)
     seconds = taus_s[mode] if s.paper and informative else _quantile(taus_s, posterior, 0.5)
+    informative &= s.paper or high < _MAX_WIDTH * low
     if not informative:
         low, high = min(low, s.prior_low_s), max(high, s.prior_high_s)
     return seconds, min(low, seconds), max(high, seconds), informative

@@ -27,7 +27,7 @@ def follow_movers(s: Record, m: Record, w: Record, gaps: int) -> tuple[float, fl
     """
     kept_m, movers = view(s.kept_m), view(w.movers)
     steps = total = squares = 0.0
-    count = number = np.int64(0)
+    count = number = 0
     for sample in range(gaps + 1):
         now, before = movers[sample % 2], movers[1 - sample % 2]
         count_before, number_before = count, number

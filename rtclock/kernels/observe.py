@@ -16,8 +16,10 @@ from rtclock.kernels.cues import (
     STEP_MEAN,
     STEPS,
     TURN,
+    Cue,
     X,
     Y,
+    choose_cue,
 )
 from rtclock.kernels.movers import find_background, follow_movers
 from rtclock.kernels.scan_match import MATCH_WORK, NO_ROW, match_scans
@@ -28,7 +30,7 @@ from rtclock.primitives.jit import helper, vector_helper
 from rtclock.primitives.memory import header, view
 
 FINER = 4  # Where samples are too far apart, up to this many steps are taken between two.
-_SURE = 1.5  # Times the quality at which a match is half trusted.
+_SURE = 1.35  # Times the quality at which a match is half trusted.
 _LONG_STEP_M = 0.4  # Movers that step further may be mistaken for each other.
 
 
@@ -60,13 +62,15 @@ def observe_move(s: Record, w: Record, gap: int) -> None:
 @helper
 def observe_scene(s: Record, w: Record) -> None:
     scene = view(w.scene)
-    find_background(s, w)
-    for gaps in (w.gaps, min(FINER * w.gaps, (s.scans - 1) // s.stride)):
-        steps, mean, deviation = follow_movers(s, header(view(s.matcher), MATCHER), w, gaps)
-        scene[STEPS], scene[STEP_MEAN], scene[STEP_DEVIATION] = steps, mean, deviation
-        scene[STEP_GAPS] = gaps
-        if math.exp(mean) / gaps < _LONG_STEP_M:
-            break
+    scene[STEPS], scene[STEP_MEAN], scene[STEP_DEVIATION], scene[STEP_GAPS] = 0, 0, 0, w.gaps
+    if choose_cue(view(s.gait), view(w.moves), scene) != Cue.MOTION:
+        find_background(s, w)
+        for gaps in (w.gaps, min(FINER * w.gaps, (s.scans - 1) // s.stride)):
+            steps, mean, deviation = follow_movers(s, header(view(s.matcher), MATCHER), w, gaps)
+            scene[STEPS], scene[STEP_MEAN], scene[STEP_DEVIATION] = steps, mean, deviation
+            scene[STEP_GAPS] = gaps
+            if math.exp(mean) / gaps < _LONG_STEP_M:
+                break
     scene[OPENNESS] = _openness(s, w.gaps)
     values, best = view(s.ou_log_likelihood), 1
     for i in range(2, values.size - 1):

@@ -19,7 +19,7 @@ _MIN_PICKS = 6
 _MAX_PEAKS = 5
 _MIN_PEAKS = 2
 _CONVINCING = 0.7  # With a quality this high, no more than _MIN_PEAKS poses are tried.
-_RIVAL = 0.8  # A peak with less than this share of the first one's score is not tried,
+_RIVAL = 0.85  # A peak with less than this share of the first one's score is not tried,
 _PLAUSIBLE = 0.45  # unless no quality has reached this.
 _UNSEEN_CREDIT = 0.4  # Without it the best pose would be the one that overlaps most: no motion.
 _SLACK_CELLS = 1.5
@@ -46,14 +46,18 @@ def match_scans(
     if min(a.pick_count, b.pick_count) < _MIN_PICKS:
         return best
     search(m, s, a, b)
-    top = 0
+    top, tries = 0, _MIN_PEAKS
     for peak in range(_MAX_PEAKS):
-        score, pose = take_peak(s)
-        top = max(top, score)
-        if peak >= _MIN_PEAKS and best[3] > _CONVINCING:
+        if peak >= tries and best[3] > _CONVINCING:
             break
-        if score < _RIVAL * top and best[3] > _PLAUSIBLE:
-            break
+        if peak == 1 and math.hypot(best[0], best[1]) < s.cell_m and abs(best[2]) < s.step_rad:
+            # On noisy scans, ICP may not get all the way back to standing still.
+            pose, tries = (0.0, 0.0, 0.0), tries + 1
+        else:
+            score, pose = take_peak(s)
+            top = max(top, score)
+            if score < _RIVAL * top and best[3] > _PLAUSIBLE:
+                break
         x, y, turn = align(m, a, b, pose, _SLACK_CELLS * s.cell_m)
         cos, sin = math.cos(turn), math.sin(turn)
         inverse = (-cos * x - sin * y, sin * x - cos * y, -turn)

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from rtclock.kernels.scan_outline import MAX_PICKS, squared_gap
+from rtclock.kernels.scan_outline import squared_gap
 from rtclock.primitives.block import Record, array, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
 from rtclock.primitives.patches import PATCH, add_patches
 
 GRID = 288  # Not a power of two, whose rows would all fall in the same cache sets.
-MAX_TURNS = 129
+MAX_TURNS = 97
 SEARCH = layout(
     cell_m=np.float64,
     step_rad=np.float64,
@@ -23,15 +23,17 @@ SEARCH = layout(
     grid=array(np.uint8, ndim=2),  # GRID x GRID
     scores=array(np.uint8, ndim=2),  # MAX_TURNS x PATCH^2
     peaks=array(np.uint8),  # The best score of each turn.
-    corners=array(np.int64),
+    points=array(np.float32, ndim=2),  # 2 x SEARCH_POINTS
+    corners=array(np.int32),
 )
 
 _HALF = PATCH // 2
 _CENTRE = GRID // 2
 _RADIUS = _CENTRE - _HALF - 1
-_HIT = 4  # Half of MAX_PICKS hits fit in a byte.
+SEARCH_POINTS = 48
+_HIT = 4  # SEARCH_POINTS hits fit in a byte.
 _CELL_PER_RANGE = 0.025
-_STEP_CELLS = 1.2  # From one turn to the next, a typical point moves this far.
+_STEP_CELLS = 1.5  # From one turn to the next, a typical point moves this far.
 _MAX_STEP_RAD = 0.08
 _SAME_SURFACE = 0.9  # Neighbours whose normals have this cosine are joined by a line.
 _SUPPRESSED = 2  # Around a peak, this many cells and turns belong to it.
@@ -78,35 +80,35 @@ def search(m: Record, s: Record, earlier: Record, later: Record) -> None:
     half_turns = min(int(m.turn_rad / s.step_rad + 0.5), MAX_TURNS // 2)
     s.turns = 2 * half_turns + 1
     draw_map(s, earlier)
-    corners = view(s.corners)
-    stride = 1 if later.pick_count <= MAX_PICKS // 2 else 2
+    count = min(later.pick_count, SEARCH_POINTS)
+    corners, xs, ys = view(s.corners)[:count], view(s.points)[0], view(s.points)[1]
+    for point in range(count):
+        i = later.picks[point * later.pick_count // count]
+        xs[point], ys[point] = later.x[i] / s.cell_m, later.y[i] / s.cell_m
     for turn in range(s.turns):
         angle = (turn - half_turns) * s.step_rad
-        cos, sin = math.cos(angle) / s.cell_m, math.sin(angle) / s.cell_m
-        count = 0
-        for pick in range(0, later.pick_count, stride):
-            i = later.picks[pick]
-            x, y = cos * later.x[i] - sin * later.y[i], sin * later.x[i] + cos * later.y[i]
-            if abs(x) < _RADIUS and abs(y) < _RADIUS:
-                corners[count] = int(y + _RADIUS + 1.5) * GRID + int(x + _RADIUS + 1.5)
-                count += 1
+        cos, sin = math.cos(angle), math.sin(angle)
+        for i in range(count):  # A point off the map is moved to its edge, which is mostly empty.
+            x = min(max(cos * xs[i] - sin * ys[i], -_RADIUS), _RADIUS)
+            y = min(max(sin * xs[i] + cos * ys[i], -_RADIUS), _RADIUS)
+            corners[i] = np.int32(y + _RADIUS + 1.5) * GRID + np.int32(x + _RADIUS + 1.5)
         scores = view(s.scores)[turn]
         for i in range(scores.size):
             scores[i] = 0
-        add_patches(scores, view(s.grid), corners[:count])
+        add_patches(scores, view(s.grid), corners)
         note_peak(s, turn)
 
 
 @helper
 def take_peak(s: Record) -> tuple[int, tuple[float, float, float]]:
     """The best score left and its pose, which is then struck out with its neighbours."""
-    scores, peaks, best, cell = view(s.scores), view(s.peaks), np.int64(0), 0
+    scores, peaks, best, cell = view(s.scores), view(s.peaks), 0, 0
     for turn in range(s.turns):
         if peaks[turn] > peaks[best]:
             best = turn
     while scores[best, cell] != peaks[best]:
         cell += 1
-    row, column, score = cell // PATCH, cell % PATCH, np.int64(peaks[best])
+    row, column, score = cell // PATCH, cell % PATCH, int(peaks[best])
     for turn in range(max(best - _SUPPRESSED, 0), min(best + _SUPPRESSED + 1, s.turns)):
         for y in range(max(row - _SUPPRESSED, 0), min(row + _SUPPRESSED + 1, PATCH)):
             for x in range(max(column - _SUPPRESSED, 0), min(column + _SUPPRESSED + 1, PATCH)):

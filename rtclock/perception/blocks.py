@@ -7,8 +7,8 @@ from rtclock.kernels.cues import FEATURES, MOVE_COLUMNS, SCENE_SIZE, Cue
 from rtclock.kernels.estimate import SCRATCH, TAIL
 from rtclock.kernels.movers import MAX_MOVERS
 from rtclock.kernels.scan_match import MATCH_WORK
-from rtclock.kernels.scan_outline import BEARING_BINS, MATCHER, MAX_PICKS, UNSEEN
-from rtclock.kernels.scan_search import GRID, MAX_TURNS, SEARCH
+from rtclock.kernels.scan_outline import BEARING_BINS, MATCHER, UNSEEN
+from rtclock.kernels.scan_search import GRID, MAX_TURNS, SEARCH, SEARCH_POINTS
 from rtclock.kernels.timer import TIMER
 from rtclock.models.ou_likelihood import OULikelihood
 from rtclock.perception.model import Cues, Floats, TimeModel
@@ -66,7 +66,12 @@ def timer_block(model: TimeModel) -> Block:
 
 def scratch_block(model: TimeModel) -> Block:
     search = Block(
-        SEARCH, grid=(GRID, GRID), scores=(MAX_TURNS, PATCH**2), peaks=MAX_TURNS, corners=MAX_PICKS
+        SEARCH,
+        grid=(GRID, GRID),
+        scores=(MAX_TURNS, PATCH**2),
+        peaks=MAX_TURNS,
+        points=(2, SEARCH_POINTS),
+        corners=SEARCH_POINTS,
     )
     return Block(
         SCRATCH,

@@ -14,7 +14,7 @@ from rtclock.kernels.observe import FINER
 from rtclock.kernels.timer import BLIND_M
 from rtclock.models.scans import Recording
 from rtclock.perception.channels import paper_channels, robust_channels, survey
-from rtclock.perception.cue_fit import Fit, Observations, fit_cues, usual_cues
+from rtclock.perception.cue_fit import Fit, Observations, fit_cues
 from rtclock.perception.model import (
     MAX_INTERVAL_S,
     MAX_SAMPLES,
@@ -27,6 +27,7 @@ from rtclock.perception.model import (
 from rtclock.perception.priors import Prior, prior_density, tau_grid
 from rtclock.perception.timeline import Timeline, Windows
 from rtclock.perception.timer import IntervalTimer
+from rtclock.perception.usual_cues import usual_cues
 
 Progress = Callable[[float], None]
 
@@ -39,7 +40,8 @@ _MIN_CHANGING_S = 4.0
 _MIN_GAIN = 0.95  # The greatest share of a constant guess's error that a model may have.
 
 _PROBE = Search(reach_m=1.5, turn_rad=0.8)
-_PROBE_S, _PROBES = 0.25, 100
+_PROBE_S, _MIN_PROBES, _MAX_PROBES = 0.25, 100, 500
+_POOR_PERCENT, _FAST_PERCENT, _SHARP_PERCENT = 20, 97, 99
 _MARGIN = 1.3
 _MIN_REACH_M, _MIN_TURN_RAD = 0.5, 0.8
 _WINDOWS_PER_S, _MIN_WINDOWS, _MAX_WINDOWS = 4, 160, 2000
@@ -184,14 +186,14 @@ def _choose_search(
     model: TimeModel, recording: Recording, timeline: Timeline, rng: np.random.Generator
 ) -> Search:
     """Find the robot's top speeds from scans close in time, and cover a whole gap at those."""
-    count = _PROBES * (1 + int(math.log10(max(timeline.duration_s / _PROBES, 1)) * 2))
+    count = int(np.clip(timeline.duration_s, _MIN_PROBES, _MAX_PROBES))  # One a second.
     windows = timeline.windows(np.full(count, _PROBE_S), rng)
     seen = _observe(_with(model, samples=2), recording, timeline, windows, lambda share: None)
     moves, gap_s = seen.moves[:, 0], model.max_interval_s / (model.samples - 1)
-    good = moves[:, QUALITY] >= np.percentile(moves[:, QUALITY], 20)
+    good = moves[:, QUALITY] >= np.percentile(moves[:, QUALITY], _POOR_PERCENT)
     rates = np.abs(moves[good]) / seen.lengths_s[good, None]
-    reach_m = _MARGIN * gap_s * np.percentile(np.hypot(rates[:, X], rates[:, Y]), 97)
-    turn_rad = _MARGIN * gap_s * np.percentile(rates[:, TURN], 99)
+    reach_m = _MARGIN * gap_s * np.percentile(np.hypot(rates[:, X], rates[:, Y]), _FAST_PERCENT)
+    turn_rad = _MARGIN * gap_s * np.percentile(rates[:, TURN], _SHARP_PERCENT)
     return Search(float(max(reach_m, _MIN_REACH_M)), float(np.clip(turn_rad, _MIN_TURN_RAD, np.pi)))
 
 
@@ -213,7 +215,8 @@ def _observe(
             "stream, not scans picked by distance or with many dropped."
         )
     timer, order = IntervalTimer(model), np.argsort(windows.first + windows.last, kind="stable")
-    moves, scenes = [], []
+    moves: list[Floats] = []
+    scenes: list[Floats] = []
     for first, last in zip(windows.first[order], windows.last[order], strict=True):
         # Users give the timer all the scans or only a few, so the windows take turns.
         gaps = min((model.samples - 1) * (FINER if len(moves) % 2 else 1), last - first)

@@ -55,7 +55,7 @@ def robust_channels(recording: Recording, timeline: Timeline) -> Channels:
     """Beams in counter-clockwise order, thinned for the matcher, with ranges squashed for OU."""
     ranges_m = survey(recording)
     farthest_m = _farthest_m(ranges_m)
-    beams = _ordered_beams(recording.angles_rad, ~np.isnan(ranges_m).all(axis=0))
+    beams = _ordered_beams(recording.angles_rad, np.sum(~np.isnan(ranges_m), axis=0) > 0)
     ranges_m = ranges_m[:, beams]
     step = -(-beams.size // _OU_CHANNELS)
     squash_m = float(np.median(ranges_m[(ranges_m > BLIND_M) & (ranges_m < farthest_m)]))

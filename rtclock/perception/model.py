@@ -161,7 +161,7 @@ def _has_cues(settings: Settings) -> bool:
         return False
     check_number("reach_m", search.reach_m, 0, above=True)
     check_number("turn_rad", search.turn_rad, 0, np.pi, above=True)
-    shapes = {
+    shapes: dict[tuple[int, ...], ArrayLike] = {
         (GAIT_SIZE,): cues.gait,
         (Cue.NONE, 3, FEATURES): cues.weights,
         (Cue.NONE,): cues.ceilings,

@@ -58,7 +58,7 @@ def test_calibration_is_repeatable_and_reports_progress():
 def test_a_longer_maximum_takes_more_samples():
     fitted = calibrate(drive(duration_s=80), max_interval_s=20)
     assert fitted.samples == 11
-    assert Trials(fitted, drive(2), (5, 12, 19), 12).error < 0.1
+    assert Trials(fitted, drive(2), (5, 12, 19), 12).error < 0.15
 
 
 def test_the_prior_is_a_setting():

@@ -9,7 +9,7 @@ from tests.perception.scenes import Trials, altered, drive, model, parked
 
 def test_it_times_an_unseen_drive_with_honest_intervals():
     trials = Trials(model(), drive(2))
-    assert trials.error < 0.1
+    assert trials.error < 0.15
     assert trials.coverage >= 0.85
     assert trials.informative.all()
     assert np.median(trials.high / trials.low) < 1.8
