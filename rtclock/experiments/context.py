@@ -75,7 +75,7 @@ def _claims(speeds: Table) -> list[Claim]:
         Claim(
             "rtclock",
             "Choices follow: in a faster world, more intervals are called long",
-            f"{at_speeds}, {listed('share_long', '.0%')} of answers are long",
+            f"{at_speeds}, the share of long answers is {listed('share_long', '.0%')}",
             (np.diff(speeds["share_long"]) > 0).all(),
         ),
     ]

@@ -37,7 +37,7 @@ MOUSE_SHARE_LONG = (1 - 0.98, 1 - 0.94, 1 - 0.82, 0.71, 0.85, 0.94)
 
 
 class Settings(TrainingSettings, frozen=True):
-    mouse_like: Senses = Senses("ou", "paper", channels=12, scan_hz=33.333, samples=5)
+    mouse_like: Senses = Senses("ou", "paper", channels=13, scan_hz=33.333, samples=5)
     mouse_like_episodes: int = 2000
     printed_episodes: int = 20_000  # Algorithm 1 as printed goes round the same trials.
     noise_seeds: int = 100  # for the learning speed under 15% noise; 0 leaves it out
@@ -131,7 +131,7 @@ def _learning_claims(settings: Settings, td: Table, q: Table, m: dict[str, float
 def _error_claim(task: DiscriminationTask, wrong_s: NDArray[np.float64]) -> Claim:
     source, claim = f"{SOURCE}, figure 6", "Most misclassified are the intervals at the boundary"
     if not wrong_s.size:
-        return Claim(source, claim, "No answer was wrong", None)
+        return Claim(source, claim, "There were no wrong answers to count", None)
     distinct_s, counts = np.unique(wrong_s, return_counts=True)
     below = [each for each in task.intervals_s + task.probes_s if each <= task.boundary_s]
     above = [each for each in task.intervals_s + task.probes_s if each > task.boundary_s]

@@ -20,7 +20,7 @@ class Settings(BaseSettings, frozen=True):
     intervals_s: tuple[float, ...] = (0.375, 0.5625, 0.75, 1.125, 1.5, 2.25, 3.0, 4.5, 6.0)
     trials: int = 100  # of each interval for each seed, on OU input
     lidar_trials: int = 25
-    ou: Senses = Senses("ou", "paper", channels=30, scan_hz=32.0, samples=9, noise=0.08)
+    ou: Senses = Senses("ou", "paper", channels=30, scan_hz=32.0, samples=9, ou_noise=0.08)
     lidar: Senses = Senses()
     lidar_paper: Senses = Senses(estimator="paper")
 

@@ -21,6 +21,7 @@ from rtclock.trial_table import Table, table
 Floats = NDArray[np.float64]
 
 MAX_SCANS = 10**8  # in one experiment
+_MAX_CALIBRATION_RANGES = 10**8
 _OU_MEAN_M = 20.0  # OU samples pass as ranges, which must be positive.
 _CALIBRATION_SEED = 2**40  # Added to the run's, so that no trial is in a world that was fitted.
 _CALIBRATION_INTERVALS = 80  # The recording lasts this many of the model's longest intervals.
@@ -35,14 +36,14 @@ class Senses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     channels: int = 180  # M: beams, or independent OU processes
     scan_hz: float = 16.0
     samples: int | None = None  # N: scans kept from each interval; None takes the estimator's own
-    decay_per_s: float = 0.65  # lambda, and sigma below, of the OU world
-    noise: float = 0.05
+    ou_decay_per_s: float = 0.65  # lambda
+    ou_noise: float = 0.05  # sigma
 
     def __post_init__(self) -> None:
         check_integer("channels", self.channels, 1, MAX_BEAMS)
         check_number("scan_hz", self.scan_hz, 0.1, 1000)
-        check_number("decay_per_s", self.decay_per_s, 0, above=True)
-        check_number("noise", self.noise, 0, 3)
+        check_number("ou_decay_per_s", self.ou_decay_per_s, 0, above=True)
+        check_number("ou_noise", self.ou_noise, 0, 3)
 
     @property
     def method(self) -> Method:
@@ -62,6 +63,14 @@ class Senses(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
         if trials * max(intervals_s) * self.scan_hz > MAX_SCANS:
             raise InputError(f"This needs over {MAX_SCANS:,} scans: use fewer trials or seeds.")
+        if self.calibration_scans(max(intervals_s)) * self.channels > _MAX_CALIBRATION_RANGES:
+            raise InputError(
+                f"Calibrating for intervals of {max(intervals_s):g} s needs over "
+                f"{_MAX_CALIBRATION_RANGES:,} ranges: lower scan_hz or channels."
+            )
+
+    def calibration_scans(self, longest_s: float) -> int:
+        return round(_CALIBRATION_INTERVALS * _HEADROOM * longest_s * self.scan_hz)
 
 
 def _open_world(senses: Senses, seed: int, speed: float) -> Callable[[int], Recording]:
@@ -74,7 +83,7 @@ def _open_world(senses: Senses, seed: int, speed: float) -> Callable[[int], Reco
 
     def record(scans: int) -> Recording:
         times_s = np.arange(scans) / senses.scan_hz
-        y = sample_ou(times_s * speed, senses.channels, senses.decay_per_s, senses.noise, rng)
+        y = sample_ou(times_s * speed, senses.channels, senses.ou_decay_per_s, senses.ou_noise, rng)
         return Recording(times_s, _OU_MEAN_M + y, angles_rad)
 
     return record
@@ -83,10 +92,10 @@ def _open_world(senses: Senses, seed: int, speed: float) -> Callable[[int], Reco
 @lru_cache(maxsize=8)
 def fitted_model(senses: Senses, longest_s: float, seed: int) -> TimeModel:
     """A model for intervals up to `longest_s`, calibrated at normal speed in a world of its own."""
-    max_interval_s = _HEADROOM * longest_s
-    scans = round(_CALIBRATION_INTERVALS * max_interval_s * senses.scan_hz)
-    recording = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)(scans)
-    return calibrate(recording, max_interval_s, method=senses.method, samples=senses.samples)
+    recording = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)(
+        senses.calibration_scans(longest_s)
+    )
+    return calibrate(recording, _HEADROOM * longest_s, method=senses.method, samples=senses.samples)
 
 
 def perceive(

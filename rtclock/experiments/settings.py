@@ -62,4 +62,6 @@ def build_settings(name: str, kind: type[BaseSettings], values: Values) -> BaseS
     try:
         return msgspec.convert(nested, kind)
     except msgspec.ValidationError as error:
-        raise InputError(f"A setting of {name} is wrong: {error}".replace("`$.", "`")) from error
+        problem, _, place = str(error).partition(" - at `$.")
+        setting = f"The setting {place.rstrip('`')!r}" if place else "A setting"
+        raise InputError(f"{setting} of {name} is wrong: {problem}") from error
