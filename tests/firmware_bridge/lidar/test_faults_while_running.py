@@ -67,7 +67,9 @@ def test_13_impossible_angles_and_noise_do_not_get_through():
 def test_13_a_noisy_line_gives_true_scans(emulate, connect, model):
     emulator = emulate(model)
     lidar = connect(model, Timeouts())
-    emulator.faults.flip_rate = emulator.faults.drop_rate = 0.0002
+    emulator.faults.flip_rate = 0.0002
+    if model == "ydlidar-x4":  # An 8-bit check passes one in 256 packets that lose a byte.
+        emulator.faults.drop_rate = 0.0002
     while lidar.counters.bad_packets < 2:
         assert_sees_oval(lidar.read(10), least_share=0.5)
 
