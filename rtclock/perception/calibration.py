@@ -44,7 +44,7 @@ _PROBE_S, _MIN_PROBES, _MAX_PROBES = 0.25, 100, 500
 _POOR_PERCENT, _FAST_PERCENT, _SHARP_PERCENT = 20, 97, 99
 _MARGIN = 1.3
 _MIN_REACH_M, _MIN_TURN_RAD = 0.5, 0.8
-_WINDOWS_PER_S, _MIN_WINDOWS, _MAX_WINDOWS = 4, 160, 2000
+_MATCHES_PER_S, _MAX_MATCHES, _MIN_WINDOWS = 16, 8000, 160
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.06, 1.07  # As shares of max_interval_s.
 _UNRELATED = 48
 _GOLDEN = 0.618  # Steps of this share of the recording never land near each other.
@@ -158,7 +158,8 @@ def _add_cues(
     model = _with(model, search=_PROBE, cues=usual_cues())
     search = _choose_search(model, recording, timeline, rng)
     model = _with(model, search=search)
-    count = int(np.clip(_WINDOWS_PER_S * timeline.duration_s, _MIN_WINDOWS, _MAX_WINDOWS))
+    matches = min(_MATCHES_PER_S * timeline.duration_s, _MAX_MATCHES)
+    count = max(int(matches / max(model.samples - 1, _MIN_SAMPLES - 1)), _MIN_WINDOWS)
     shares = np.geomspace(_SHORTEST_WINDOW, _LONGEST_WINDOW, count)
     windows = timeline.windows(shares * model.max_interval_s, rng, model.samples - 1)
     seen = _observe(model, recording, timeline, windows, lambda s: report(_OBSERVING_SHARE * s))
