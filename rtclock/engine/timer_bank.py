@@ -16,8 +16,8 @@ class TimerBank:
 
     def __init__(self, model: TimeModel | None, count: int) -> None:
         self.model = model
-        self._timer = None if model is None else IntervalTimer(model)
-        one = np.empty(0, np.uint8) if self._timer is None else self._timer.block.bytes
+        self.timer = None if model is None else IntervalTimer(model)
+        one = np.empty(0, np.uint8) if self.timer is None else self.timer.block.bytes
         self.bytes = aligned_bytes(count * one.size)
         self.timers = self.bytes.reshape(count, one.size)
         self.timers[:] = one
@@ -25,17 +25,17 @@ class TimerBank:
 
     def answer(self, timer: int, slot: int, block: Bytes) -> InputEvent:
         """The event that answers a tick's request, from the timer's bytes after that tick."""
-        assert self._timer is not None, "only an engine with a model asks"
-        seconds, low, high, informative = timer_estimate(block, self._timer.scratch.bytes)
+        assert self.timer is not None, "only an engine with a model asks"
+        seconds, low, high, informative = timer_estimate(block, self.timer.scratch.bytes)
         return EngineEvent.ESTIMATE, timer, slot, seconds, low, high, informative
 
     def warm_up(self) -> None:
         """Compile or load the scan matcher now, so that the first estimate is not late."""
-        if self._timer is not None:
-            self.answer(0, 0, self._timer.block.bytes)
+        if self.timer is not None:
+            self.answer(0, 0, self.timer.block.bytes)
 
     def restore(self, memory: Bytes) -> None:
-        if self._timer is not None:
-            block = self._timer.block
+        if self.timer is not None:
+            block = self.timer.block
             for own, saved in zip(self.timers, memory.reshape(self.timers.shape), strict=True):
                 block.over(own).restore(block.over(saved).export())
