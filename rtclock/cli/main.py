@@ -1,5 +1,6 @@
 """The `rtclock` command: finds the subcommand, and turns a user's mistake into one message."""
 
+import gc
 import sys
 import warnings
 from importlib import import_module
@@ -28,6 +29,9 @@ COMMANDS = (
     "warm-up",
 )
 
+# Importing and compiling make many objects that last; at the usual 700, collections slow both.
+_OBJECTS_PER_COLLECTION = 50_000
+
 
 def _about(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     """A sense of time for robots. Start with `rtclock demo`."""
@@ -36,6 +40,7 @@ def _about(version: bool = typer.Option(False, "--version", help="Print the vers
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     arguments = sys.argv[1:] if arguments is None else arguments
     app = typer.Typer(
         add_completion=False,
