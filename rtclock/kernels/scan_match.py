@@ -22,6 +22,8 @@ _CONVINCING = 0.7  # With a quality this high, no more than _MIN_PEAKS poses are
 _RIVAL = 0.85  # A peak with less than this share of the first one's score is not tried,
 _PLAUSIBLE = 0.45  # unless no quality has reached this.
 _UNSEEN_CREDIT = 0.4  # Without it the best pose would be the one that overlaps most: no motion.
+# The lead in quality that a pose needs over standing still. Noise alone can give a pose some.
+_SMALL_LEAD, _LEAD = 0.005, 0.07
 _SLACK_CELLS = 1.5
 
 
@@ -50,7 +52,7 @@ def match_scans(
     for peak in range(_MAX_PEAKS):
         if peak >= tries and best[3] > _CONVINCING:
             break
-        if peak == 1 and math.hypot(best[0], best[1]) < s.cell_m and abs(best[2]) < s.step_rad:
+        if peak == 1 and _is_small(s, best):
             # On noisy scans, ICP may not get all the way back to standing still.
             pose, tries = (0.0, 0.0, 0.0), tries + 1
         else:
@@ -65,4 +67,12 @@ def match_scans(
         quality += agreement(m, b, a, inverse, _UNSEEN_CREDIT) / 2
         if quality > best[3]:
             best = (x, y, turn, quality)
-    return best
+    # Along a bare wall or in a round room many poses fit, and none of them is evidence of motion.
+    still = agreement(m, a, b, (0.0, 0.0, 0.0), _UNSEEN_CREDIT)
+    needed = _SMALL_LEAD if _is_small(s, best) else _LEAD
+    return (0.0, 0.0, 0.0, still) if still > max(best[3] - needed, _PLAUSIBLE) else best
+
+
+@helper
+def _is_small(s: Record, match: tuple[float, float, float, float]) -> bool:
+    return math.hypot(match[0], match[1]) < s.cell_m and abs(match[2]) < s.step_rad

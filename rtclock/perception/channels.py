@@ -87,7 +87,7 @@ def _ordered_beams(angles_rad: Floats, measured: NDArray[np.bool_]) -> NDArray[n
     """Counter-clockwise from the end of the widest blind sector, with no bearing twice."""
     bearings, firsts = np.unique((angles_rad[measured] % (2 * np.pi)).round(6), return_index=True)
     blind_rad = np.diff(bearings, prepend=bearings[-1] - 2 * np.pi)
-    beams = np.roll(np.flatnonzero(measured)[firsts], -blind_rad.argmax())
+    beams = np.roll(np.flatnonzero(measured)[firsts], -blind_rad.round(4).argmax())
     return beams[:: -(-beams.size // MAX_CHANNELS)]
 
 

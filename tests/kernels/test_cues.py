@@ -59,7 +59,7 @@ def test_the_cue_follows_what_was_seen(move, steps, cue):
 
 @given(st.lists(st.integers(-20, 20), min_size=1, max_size=3), st.integers(0, 30))
 def test_the_movers_steps_agree_with_the_reference(strides, start):
-    timer, ranges_m = IntervalTimer(scenes.model()), np.full((5, 360), 5.0)
+    timer, ranges_m = IntervalTimer(scenes.model()), np.tile(5 + np.arange(360) % 50 / 20, (5, 1))
     for mover, stride in enumerate(strides):
         for sample in range(5):
             first = 45 + 110 * mover + start + stride * (sample - 2)

@@ -42,6 +42,20 @@ def test_a_still_scene_is_not_informative(sensor):
     assert (trials.high / trials.low).min() > 10
 
 
+@pytest.mark.parametrize("noise_m", [0, 0.01])
+@pytest.mark.parametrize("place", ["round room", "bare corridor", "bare wall"])
+def test_a_place_where_many_poses_fit_is_no_evidence_of_motion(place, noise_m):
+    sines = np.sin(model().angles_rad) + 1e-9
+    ranges_m = {
+        "round room": sines * 0 + 2,
+        "bare corridor": 1 / abs(sines),
+        "bare wall": 1 / sines,
+    }[place]
+    ranges_m = np.where((ranges_m > 0) & (ranges_m < 12), ranges_m, np.inf)
+    noise = np.random.default_rng(0).normal(0, noise_m, (600, 360))
+    assert not Trials(model(), altered(drive(), ranges_m=ranges_m + noise)).informative.any()
+
+
 @pytest.mark.parametrize("length_s", [15, 30, 55])
 def test_an_interval_far_past_the_longest_is_not_informative(length_s):
     trials = Trials(model(), drive(2), [length_s], 15)
