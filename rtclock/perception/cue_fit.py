@@ -32,7 +32,7 @@ _VAGUE_LOG_SPREAD = 2.0  # For motion, if the robot never moved.
 _OU_ADVANTAGE = 0.9  # With this share of the other cues' error, OU is used alone.
 _OU_CORRELATION = 0.7
 _QUIET_PERCENT, _QUIET_MARGIN = 2, 1.0
-_CHANCE_PERCENT = 20
+_CHANCE_PERCENT = {Cue.OU: 2, Cue.MOVERS: 20}  # Movers' steps vary far more by chance.
 
 _LEAST_SPREAD = 0.015
 _RESCALE = (0.7, 1.3)
@@ -210,7 +210,8 @@ def _ceilings(gait: Floats, unrelated: Floats, still_sensor: bool) -> list[float
     for cue in (Cue.OU, Cue.MOVERS) if still_sensor else (Cue.OU,):
         cues, features = _describe(gait, chance, cue == Cue.OU)
         if np.sum(cues == cue) >= _MIN_WINDOWS:
-            ceilings[cue] = float(np.percentile(features[cues == cue, c.SIZE], _CHANCE_PERCENT))
+            sizes = features[cues == cue, c.SIZE]
+            ceilings[cue] = float(np.percentile(sizes, _CHANCE_PERCENT[cue]))
     return ceilings
 
 
