@@ -44,6 +44,27 @@ def open_port(path: str | os.PathLike[str], baud: int, *, dtr: bool = True) -> s
     return port
 
 
+def write_what_fits(port: serial.Serial, data: bytes) -> None:
+    """Never waits: what a full port does not take is lost, as if to noise.
+
+    On POSIX, pyserial's own `write` spins on a full port, for ever or until its time-out.
+    """
+    if sys.platform == "win32":
+        port.write(data)
+    elif data:
+        with suppress(BlockingIOError):
+            os.write(port.fileno(), data)
+
+
+def close_port(port: serial.Serial) -> None:
+    """Unsent bytes are dropped: Linux would wait 30 s for a device that has stopped reading."""
+    with suppress(*SETTING_ERRORS):
+        if port.out_waiting:
+            port.reset_output_buffer()
+    with suppress(OSError):
+        port.close()
+
+
 def keep_dtr_after_close(port: serial.Serial) -> None:
     """Closing a port otherwise drops DTR, which starts some sensors' motors again."""
     if sys.platform != "win32":

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 def main(minutes: float = 5.0) -> None:
     os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Numba reads it on import.
-    from tests.rig.properties import PROPERTIES
+    from tests.firmware_bridge.rig.properties import PROPERTIES
 
     tried: Counter[str] = Counter()
 

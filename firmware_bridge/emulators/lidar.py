@@ -1,21 +1,18 @@
 """Any supported LIDAR, playing a room over a pseudo-terminal at the real pace."""
 
 import os
-import select
-import threading
 import time
 from collections import deque
-from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from firmware_bridge.emulators.emulator import Emulator
 from firmware_bridge.emulators.hokuyo import Hokuyo
 from firmware_bridge.emulators.rplidar import A_MODES, Mode, Rplidar, dense_modes
 from firmware_bridge.emulators.sensor import Faults, Floats, Room, Sensor
 from firmware_bridge.emulators.spinning import Ld06, Lds01, YdlidarX2, YdlidarX4
-from firmware_bridge.emulators.terminal import PseudoTerminal
 from firmware_bridge.lidar.models import look_up
 from rtclock.errors import InputError, check_integer
 
@@ -104,35 +101,18 @@ def make_sensor(
     return sensor
 
 
-class LidarEmulator:
+class LidarEmulator(Emulator):
     """While open, a `model` is on the port `path`. The other arguments are `make_sensor`'s."""
 
     def __init__(
         self, model: str, path: str | os.PathLike[str], *, seed: int = 0, **settings: Any
     ) -> None:
-        self.model, self.path = model, path
+        super().__init__(path)
+        self.model = model
         self._rng = np.random.default_rng(check_integer("seed", seed))
         self.sensor = make_sensor(model, seed=seed, **settings)
         self._requests: deque[int] = deque(maxlen=_REQUEST_BYTES_KEPT)
         self._counts = dict.fromkeys(("bytes_sent", "bytes_unread", "bytes_received"), 0)
-        self._lock, self._stopping = threading.Lock(), threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def __enter__(self) -> Self:
-        if self._thread:
-            raise InputError(f"The emulator on {self.path} is already running.")
-        self._terminal = PseudoTerminal(self.path)
-        self._stopping.clear()
-        self._thread = threading.Thread(target=self._serve, name="lidar emulator", daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._thread:
-            self._stopping.set()
-            self._thread.join()
-            self._terminal.close()
-            self._thread = None
 
     @property
     def faults(self) -> Faults:
@@ -144,18 +124,6 @@ class LidarEmulator:
         with self._lock:
             return bytes(self._requests)
 
-    def unplug(self) -> None:
-        """Pull the USB cable: the port fails and its path disappears."""
-        with self._lock:
-            self._terminal.unplug()
-
-    def replug(self) -> None:
-        """The port comes back, and the sensor, which the cable also powers, starts afresh."""
-        with self._lock:
-            if not self._terminal.plugged:
-                self.sensor.power_on()
-                self._terminal.replug()
-
     def summary(self) -> dict[str, Any]:
         return {"model": self.model, **self._counts}
 
@@ -164,12 +132,14 @@ class LidarEmulator:
         while not self._stopping.is_set():
             with self._lock:
                 self._exchange(time.monotonic() - origin_s)
-            if self.faults.burst_s or not self._terminal.plugged:
-                self._stopping.wait(self.faults.burst_s or _IDLE_TICK_S)
-                continue
-            with suppress(OSError, ValueError):  # Unplugged meanwhile.
-                tick_s = _TICK_S if self.sensor.streaming else _IDLE_TICK_S
-                select.select([self._terminal], [], [], tick_s)
+            if self.faults.burst_s:
+                self._stopping.wait(self.faults.burst_s)
+            else:
+                is_busy = self.sensor.streaming and self._terminal.plugged
+                self._await_input(_TICK_S if is_busy else _IDLE_TICK_S)
+
+    def _on_replug(self) -> None:
+        self.sensor.power_on()  # The cable also powers it.
 
     def _exchange(self, time_s: float) -> None:
         understood = not self.faults.strict_baud or self._terminal.baud == self.sensor.baud

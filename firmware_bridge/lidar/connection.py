@@ -13,7 +13,7 @@ from firmware_bridge.lidar.identify import describe_bytes
 from firmware_bridge.lidar.models import MODELS
 from firmware_bridge.lidar.station import BACKLOG_BYTES, Station
 from firmware_bridge.lidar.stream import CHUNK_BYTES
-from firmware_bridge.ports import PortBusyError, describe_path, open_port
+from firmware_bridge.ports import PortBusyError, close_port, describe_path, open_port
 from rtclock.errors import DeviceError
 
 _LONGEST_NAP_MS = 25
@@ -158,8 +158,7 @@ class Connection:
     def _close_port(self) -> None:
         line, self.line = self.line, None
         if line is not None:
-            with suppress(OSError):
-                line.port.close()
+            close_port(line.port)
 
     def _report(self, problem: str) -> None:
         """Logged once for each outage, however many attempts it takes."""

@@ -29,7 +29,6 @@ from rtclock.primitives.ring import RingReader
 State = Literal["starting", "scanning", "stale", "no returns", "disconnected", "finished"]
 
 _STALE_TURNS = 2.5
-_SHORTEST_TURN_S = 0.02
 _BLIND_TURNS = 5
 _LONGEST_WAIT_S = 0.25  # Between looks at the state, while waiting for a scan.
 
@@ -165,8 +164,7 @@ class Lidar:
             return "disconnected"
         if not block["turn_ns"]:
             return "starting"
-        turn_s = max(self._station.decoder.block["turn_s"], _SHORTEST_TURN_S)
-        if time.monotonic_ns() - block["turn_ns"] > _STALE_TURNS * turn_s * 1e9:
+        if time.monotonic_ns() - block["turn_ns"] > _STALE_TURNS * self._station.period_ns:
             return "stale"
         return "no returns" if block["blind_turns"] >= _BLIND_TURNS else "scanning"
 

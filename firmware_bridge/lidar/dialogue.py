@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import serial
 
-from firmware_bridge.ports import SETTING_ERRORS, keep_dtr_after_close
+from firmware_bridge.ports import SETTING_ERRORS, keep_dtr_after_close, write_what_fits
 from rtclock.errors import DeviceError, check_number
 
 log = logging.getLogger("firmware_bridge")
@@ -41,7 +41,7 @@ class NoAnswerError(DeviceError):
 
 
 class Line:
-    """Requests and replies on an open port. A pulled cable raises pyserial's own OSError."""
+    """Requests and replies on an open port. A pulled cable raises OSError."""
 
     def __init__(self, port: serial.Serial, timeouts: Timeouts, cancelled: threading.Event) -> None:
         self.port = port
@@ -49,11 +49,9 @@ class Line:
         self.unread = bytearray()
         self.heard = bytearray()  # The first bytes, for explaining a failure.
         self._cancelled = cancelled
-        with suppress(*SETTING_ERRORS):
-            port.write_timeout = timeouts.reply_s  # With 0, pyserial spins on a full buffer.
 
     def send(self, request: bytes) -> None:
-        self.port.write(request)
+        write_what_fits(self.port, request)
 
     def set_baud(self, baud: int) -> bool:
         """False if the adapter cannot do this rate."""

@@ -46,6 +46,8 @@ _UNMEASURED = 9.0  # Worse than any point's score.
 _LEAST_COVER = 0.5  # The share of its beams that a turn must have measured.
 _FILL_STEPS = 1.5  # Holes of up to this many sample steps are the sampling's, not lost data.
 _LEAST_STAMP_GAP_NS = 1000
+_SHORTEST_TURN_NS = 20_000_000  # Turns that arrive closer together were held up on the way.
+_GAP_GAIN = 0.25
 BACKLOG_BYTES = CHUNK_BYTES // 2
 _NAP_SHARE = 0.9  # Of a turn: speed wanders, and the end of a turn should not be slept through.
 
@@ -60,6 +62,7 @@ STATION = layout(
     stamp_ns=np.int64,
     clock_offset_ns=np.int64,
     turn_ns=np.int64,  # When the latest whole turn arrived, with or without returns.
+    turn_gap_ns=np.int64,  # How far apart turns arrive, or 0: a sample rate may be only a guess.
     blind_turns=np.int64,  # In a row.
     dropped_scans=np.int64,
     sample=array(np.uint8),  # The first bytes since `sampled` was 0, for explaining a failure.
@@ -108,6 +111,15 @@ def _fill_between_samples(t: Record) -> int:
 
 
 @helper
+def _note_turn(t: Record, now_ns: int) -> None:
+    gap_ns = now_ns - t.turn_ns
+    if _SHORTEST_TURN_NS <= gap_ns < t.stall_ns:
+        usual_ns = t.turn_gap_ns if t.turn_gap_ns else gap_ns
+        t.turn_gap_ns = usual_ns + int(_GAP_GAIN * min(gap_ns - usual_ns, usual_ns))
+    t.turn_ns, t.deadline_ns = now_ns, now_ns + t.stall_ns
+
+
+@helper
 def _finish_turn(t: Record, feed: Bytes, time_s: float, mark: int, now_ns: int) -> bool:
     """Publish the turn if it is fit, and clear it. Returns whether it was published."""
     ranges_m, scores = view(t.ranges_m), view(t.scores)
@@ -120,7 +132,7 @@ def _finish_turn(t: Record, feed: Bytes, time_s: float, mark: int, now_ns: int) 
         for beam in range(ranges_m.size):
             returns += math.isfinite(ranges_m[beam])
         t.blind_turns = 0 if returns else t.blind_turns + 1
-        t.turn_ns, t.deadline_ns = now_ns, now_ns + t.stall_ns
+        _note_turn(t, now_ns)
         fit = returns > 0  # A blind sensor must not be taken to see free space.
     if fit:
         # Dated back from the newest point, so that bytes that come in bursts do not show.
@@ -213,6 +225,12 @@ class Station:
     def counters(self) -> Counters:
         scans, dropped = self.feed.written, self.block["dropped_scans"]
         return replace(self.decoder.counters, scans=scans, dropped_scans=dropped)
+
+    @property
+    def period_ns(self) -> int:
+        """How long a turn takes: by the sensor's word, until two have been seen to arrive."""
+        told_ns = int(self.decoder.block["turn_s"] * 1e9)
+        return self.block["turn_gap_ns"] or max(told_ns, _SHORTEST_TURN_NS)
 
     @property
     def sample(self) -> bytes:

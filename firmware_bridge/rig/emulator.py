@@ -2,14 +2,11 @@
 
 import os
 import random
-import select
-import threading
 import time
 from collections import Counter
-from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
-from firmware_bridge.emulators.terminal import PseudoTerminal
+from firmware_bridge.emulators.emulator import Emulator
 from firmware_bridge.rig.apparatus import Apparatus, Feeder, Trials
 from firmware_bridge.rig.firmware.rig_protocol import FULL_SCALE, Device, Outputs
 from firmware_bridge.rig.firmware.rig_settings import ACT_ANSWER_MS, TRIAL_ANSWER_MS
@@ -46,7 +43,7 @@ class _Outputs(Outputs):
         self.levels.clear()
 
 
-class RigEmulator:
+class RigEmulator(Emulator):
     """While open, plays `task` (a name or a specification) on a port that is linked from `path`.
 
     A share `error_rate` of the lines, each way, are damaged.
@@ -64,7 +61,8 @@ class RigEmulator:
             task = _TASKS[task]()
         if not isinstance(task, Task):
             raise InputError(f"The rig has no task {task!r}. Choose {' or '.join(_TASKS)}.")
-        self.path, self.task = path, task
+        super().__init__(path)
+        self.task = task
         self._error_rate = check_number("error_rate", error_rate, 0, 1)
         self._rng = random.Random(check_integer("seed", seed))
         self._apparatus: Apparatus = (
@@ -73,37 +71,13 @@ class RigEmulator:
         self._outputs = _Outputs()
         self._pulses: Counter[str] = Counter()
         self._led_session: int | None = None  # one in which the host schedules the trials
-        self._lock, self._stopping = threading.Lock(), threading.Event()
-        self._thread: threading.Thread | None = None
         self._started_s = time.monotonic()
         self.restart()
-
-    def __enter__(self) -> Self:
-        if self._thread:
-            raise InputError(f"The rig emulator on {self.path} is already running.")
-        self._terminal = PseudoTerminal(self.path)
-        self._stopping.clear()
-        self._thread = threading.Thread(target=self._serve, name="rig emulator", daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._thread:
-            self._stopping.set()
-            self._thread.join()
-            self._terminal.close()
-            self._thread = None
 
     def restart(self) -> None:
         """Reset the board. The task that it is wired to carries on."""
         with self._lock:
             self._device = Device(self._outputs, TRIAL_ANSWER_MS, ACT_ANSWER_MS)
-
-    def unplug(self) -> None:
-        self._terminal.unplug()
-
-    def replug(self) -> None:
-        self._terminal.replug()
 
     def summary(self) -> dict[str, Any]:
         """The task's counts, the pulses on each output, and the levels now held."""
@@ -115,9 +89,7 @@ class RigEmulator:
         while not self._stopping.is_set():
             with self._lock:
                 wait_ms = self._step(int((time.monotonic() - self._started_s) * 1000))
-            fds = [fd for fd in [self._terminal.fileno()] if fd >= 0]
-            with suppress(OSError):  # The cable may be pulled meanwhile.
-                select.select(fds, [], [], wait_ms / 1000)
+            self._await_input(wait_ms / 1000)
 
     def _step(self, now_ms: int) -> float:
         """Returns how many milliseconds to wait."""

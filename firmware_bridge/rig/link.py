@@ -10,10 +10,17 @@ from typing import Self
 
 import serial
 
-from firmware_bridge.ports import MAX_BAUD, PortMissingError, open_port
+from firmware_bridge.ports import (
+    MAX_BAUD,
+    SETTING_ERRORS,
+    PortMissingError,
+    close_port,
+    open_port,
+    write_what_fits,
+)
 from firmware_bridge.rig.exchange import FINISHED, UNPLUGGED, exchange, serve_port
 from firmware_bridge.rig.firmware.rig_protocol import VERSION
-from firmware_bridge.rig.state import COUNTERS, INBOX_BYTES, link_block
+from firmware_bridge.rig.state import INBOX_BYTES, LinkCounters, link_block
 from rtclock.errors import DeviceError, InputError, check_integer, check_number
 from rtclock.kernels.events import EVENT
 from rtclock.primitives import libc
@@ -26,7 +33,6 @@ _EVENTS, _COMMANDS = 256, 8192
 _FIFO_PRIORITY = LoopSettings().priority - 1  # just below the timed thread
 _RETRY_S = 0.2
 _POLL_S = 0.002
-_WRITE_TIMEOUT_S = 0.1
 _COMPLAINT_NS = 5_000_000_000
 
 
@@ -75,9 +81,8 @@ class RigLink:
         return self._block["connected"]
 
     @property
-    def counters(self) -> dict[str, int]:
-        """Totals since the link was made; docs/rig.md says what each counts."""
-        return dict(zip(COUNTERS, self._block["counters"].item(), strict=True))
+    def counters(self) -> LinkCounters:
+        return LinkCounters(*self._block["counters"].item())
 
     def health(self) -> str:
         block, recent_ns = self._block, max(0, time.monotonic_ns() - _COMPLAINT_NS)
@@ -137,8 +142,11 @@ class RigLink:
                 os.sched_setscheduler(0, policy, os.sched_param(_FIFO_PRIORITY))
         while True:
             if port:
-                with suppress(OSError), port:
-                    self._serve(port)
+                try:
+                    with suppress(*SETTING_ERRORS):
+                        self._serve(port)
+                finally:
+                    close_port(port)
             self._exchange(UNPLUGGED)
             if self._stopping.wait(_RETRY_S):
                 return
@@ -163,13 +171,13 @@ class RigLink:
             rings = self.events.block.bytes, self.commands.block.bytes
             serve_port(block.bytes, *rings, port.fileno(), self.wake_fd)
             return
-        port.timeout, port.write_timeout = _POLL_S, _WRITE_TIMEOUT_S
+        port.timeout = _POLL_S
         wait_ms = 0
         while wait_ms != FINISHED:
             data = port.read(min(max(1, port.in_waiting), INBOX_BYTES))
             block["inbox"][: len(data)] = memoryview(data)
             wait_ms = self._exchange(len(data))
-            port.write(block["outbox"][: block["outbox_size"]].tobytes())
+            write_what_fits(port, block["outbox"][: block["outbox_size"]].tobytes())
 
 
 def compile_link(compiled: bool = libc.AVAILABLE) -> None:

@@ -1,6 +1,7 @@
 """The state of the host's end of the link, and what both of its directions do to it."""
 
 import secrets
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -16,26 +17,30 @@ MAX_COUNT = 999_999_999  # of sessions, and of lines in one: any board holds it 
 _BITS_PER_BYTE = 10
 _SLOWEST_RIG_CLOCK = 0.98  # relative to the host's; an RC oscillator is within this
 
-COUNTERS = (
-    "events",
-    "commands",
-    "bad_lines",
-    "repeated_lines",
-    "resent_commands",
-    "dropped_commands",
-    "refused_commands",
-    "late_tones",
-    "stray_rewards",
-    "losses",
-    "sessions",
-)
+
+@dataclass(frozen=True)
+class LinkCounters:
+    """Totals since the link was made; docs/rig.md says what each counts."""
+
+    events: int
+    commands: int
+    bad_lines: int
+    repeated_lines: int
+    resent_commands: int
+    dropped_commands: int
+    refused_commands: int
+    late_tones: int
+    stray_rewards: int
+    losses: int
+    sessions: int
+
 
 LINK = layout(
     stop=np.int64,  # The one field that another thread writes.
     end_ns=np.int64,  # Once stopping: how long to wait for SAFE to be acknowledged.
     byte_ns=np.int64,
     max_tone_delay_ms=np.int64,
-    counters=layout(**dict.fromkeys(COUNTERS, np.int64)),
+    counters=layout(**{field.name: np.int64 for field in fields(LinkCounters)}),
     # The session
     session=np.int64,
     connected=np.bool_,

@@ -5,12 +5,15 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rtclock.cli.output import JsonOption, print_json, say
 from rtclock.errors import InputError, check_number
+
+if TYPE_CHECKING:
+    from firmware_bridge.emulators.emulator import Emulator
 
 _RIG = "rig"
 _UNPLUGGED_S = 1.0
@@ -89,9 +92,11 @@ def _reader(model: str) -> str:
     return model if model in MODELS else model.partition("-")[0]
 
 
-def _build(model: str, port: Path, task: str | None, seed: int, faults: dict[str, str]) -> Any:
+def _build(
+    model: str, port: Path, task: str | None, seed: int, faults: dict[str, str]
+) -> "Emulator":
     if model == _RIG:
-        from firmware_bridge.rig.emulator import RigEmulator
+        from firmware_bridge import RigEmulator
 
         settings = _typed(faults, {"error_rate": float})
         return RigEmulator(port, task or "discrimination", seed, **settings)

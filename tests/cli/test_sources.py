@@ -66,3 +66,9 @@ def test_a_sensor_is_listened_to(monkeypatch):
 def test_a_mistaken_source_lists_the_choices(spec):
     with pytest.raises(InputError, match=r"MODEL:PORT.*rplidar"):
         load_scans(spec, SourceOptions())
+
+
+def test_a_sensors_options_reach_it(monkeypatch):
+    monkeypatch.setattr("firmware_bridge.Lidar", lambda *_, **settings: settings)
+    line = {"baud": 256_000, "mode": "express", "invert_dtr": True, "wait_for_port": True}
+    assert open_source("rplidar:port", SourceOptions(**line)).items() >= line.items()

@@ -4,10 +4,9 @@ from types import SimpleNamespace
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
-from firmware_bridge import doctor
+from firmware_bridge import RigEmulator, doctor
 from firmware_bridge.doctor import check_ports, identify
 from firmware_bridge.emulators.terminal import PseudoTerminal
-from firmware_bridge.rig.emulator import RigEmulator
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import time
 from firmware_bridge.lidar.dialogue import Driver, Line, Started, log
 from rtclock.errors import DeviceError
 
-_READY, _UNKNOWN_COMMAND = b"00P", b"0Ee"
+_READY, _SCAN_FOLLOWS, _UNKNOWN_COMMAND = b"00P", b"99b", b"0Ee"
 _FAST_BAUD = 115_200
 _BAUD_CHANGE_S = 0.15
 
@@ -20,11 +20,13 @@ class HokuyoDriver(Driver):
         line.send(b"\nQT\n")  # Ends a line that another program left unfinished, and any stream.
         line.drain()
         status = _ask(line, b"QT")[:1]
-        if status != [_READY]:
-            if not _ask(line, b"TM2" if status == [_UNKNOWN_COMMAND] else b"SCIP2.0"):
-                return False
-            status = _ask(line, b"QT")[:1]
-        return status == [_READY]
+        if status == [_READY]:
+            return True
+        if status == [_UNKNOWN_COMMAND]:
+            _ask(line, b"TM2")  # Leaves clock mode.
+        line.send(b"SCIP2.0\n")
+        line.drain()
+        return _ask(line, b"PP")[:1] == [_READY]
 
     def start(self, line: Line) -> Started:
         self.find_baud(line)
@@ -41,8 +43,8 @@ class HokuyoDriver(Driver):
             raise DeviceError("its parameters (PP) arrived damaged. Check the cable.")
         # Ranges only: asking a URG-04LX for intensities hangs it until it is switched off.
         status = _ask(line, b"MD%04d%04d01000" % (int(steps[1]), int(steps[2])))[:1]
-        if status != [_READY]:
-            code = status[0][:2].decode(errors="replace") if status else "missing"
+        if status not in ([_READY], [_SCAN_FOLLOWS], []):  # If none, the wait for scans will tell.
+            code = status[0][:2].decode(errors="replace")
             raise DeviceError(f"the sensor will not scan (status {code}). Switch it off and on.")
         return Started(self.decoder, preamble=preamble)
 

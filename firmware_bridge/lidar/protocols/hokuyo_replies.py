@@ -53,15 +53,14 @@ def parse(address: int) -> int:
     body = _body_start(data)
     if body < 0:
         return body
-    end = max(body, notes.searched)
+    # Counted from the stream's start, so that no byte is searched twice, whatever is skipped.
+    origin = s.bytes - (s.end - s.start)
+    end = max(body, notes.searched - origin)
     while end < data.size and not (data[end] == _LF and data[end - 1] == _LF):
         end += 1
-    if end == data.size and end < MAX_PACKET_BYTES:
-        notes.searched = end
-        return NEED_MORE
-    notes.searched = 0
-    if end == data.size:
-        return NO_PACKET
+    notes.searched = origin + end
+    if end >= data.size:
+        return NEED_MORE if end < MAX_PACKET_BYTES else NO_PACKET
 
     if (data[0] == _STREAMED or data[0] == _SINGLE) and end > body:
         if not _read_scan(s, notes, data[: body - _STATUS_SIZE], data[body:end]):

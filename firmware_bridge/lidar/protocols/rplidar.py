@@ -69,6 +69,9 @@ class Mode(NamedTuple):
     sample_us: float
 
 
+_PLAIN_MODE = Mode(0, "Standard", STANDARD, _OLD_SAMPLE_US)
+
+
 class RplidarDriver(Driver):
     running_dtr = False
     silence_advice = (
@@ -93,12 +96,14 @@ class RplidarDriver(Driver):
     def start(self, line: Line) -> Started:
         self.find_baud(line)
         self._check_health(line)
-        mode = self._choose_mode(line)
+        modes = self._choose_modes(line)
         self._start_motor(line)
-        express = request(EXPRESS_SCAN, struct.pack("<BI", mode.number, 0))
-        line.send(request(SCAN) if mode.kind == STANDARD else express)
-        reply = line.expect(SYNC, 5, line.timeouts.reset_s)
-        if reply is None:
+        for mode in modes:
+            express = request(EXPRESS_SCAN, struct.pack("<BI", mode.number, 0))
+            line.send(request(SCAN) if mode.kind == STANDARD else express)
+            if reply := line.expect(SYNC, 5, line.timeouts.reset_s):
+                break
+        else:
             raise DeviceError(f"the sensor ignored the request to scan in {mode.name} mode.")
         for name, stream in STREAMS.items():
             if SYNC + reply == stream.descriptor:
@@ -135,15 +140,17 @@ class RplidarDriver(Driver):
                 raise DeviceError(f"the sensor reported error {code:#06x}, then fell silent.")
         self._check_health(line)
 
-    def _choose_mode(self, line: Line) -> Mode:
+    def _choose_modes(self, line: Line) -> list[Mode]:
+        """To be tried in turn: the one named; or else the best, then the one that all can do."""
         modes = self._listed_modes(line) or self._fixed_modes(line)
         if self.mode is None:
-            return modes[0]
+            standard = next((mode for mode in modes if mode.kind == STANDARD), _PLAIN_MODE)
+            return list(dict.fromkeys([modes[0], standard]))
         names = [mode.name.lower() for mode in modes] + [STREAM_NAMES[mode.kind] for mode in modes]
         if self.mode.lower() not in names:
             offered = ", ".join(dict.fromkeys(names))
             raise DeviceError(f"the sensor has no mode {self.mode!r}. Choose one of: {offered}.")
-        return modes[names.index(self.mode.lower()) % len(modes)]
+        return [modes[names.index(self.mode.lower()) % len(modes)]]
 
     @property
     def _has_settings(self) -> bool:
@@ -162,13 +169,14 @@ class RplidarDriver(Driver):
         return sorted(modes, key=lambda mode: (mode.number != best, mode.sample_us))
 
     def _fixed_modes(self, line: Line) -> list[Mode]:
-        if self._firmware >= _EXPRESS_FIRMWARE:
-            line.send(request(GET_SAMPLE_RATE))
-            if reply := line.expect(SAMPLE_RATE_REPLY, 4):
-                standard_us, express_us = struct.unpack("<HH", reply)
-                express = Mode(0, "Express", EXPRESS, express_us)
-                return [express, Mode(0, "Standard", STANDARD, standard_us)]
-        return [Mode(0, "Standard", STANDARD, _OLD_SAMPLE_US)]
+        if self._firmware < _EXPRESS_FIRMWARE:
+            return [_PLAIN_MODE]
+        line.send(request(GET_SAMPLE_RATE))
+        reply = line.expect(SAMPLE_RATE_REPLY, 4)
+        standard_us, express_us = struct.unpack("<HH", reply) if reply else (_OLD_SAMPLE_US, 0)
+        standard = _PLAIN_MODE._replace(sample_us=standard_us)
+        express = Mode(0, "Express", EXPRESS, express_us)
+        return [express, standard] if reply else [standard, express]
 
     def _setting(self, line: Line, key: int, mode: int | None = None) -> bytes:
         """Empty if the sensor does not tell."""

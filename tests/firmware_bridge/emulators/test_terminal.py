@@ -1,11 +1,13 @@
 import os
 import time
+from functools import partial
 
 import pytest
 
+from firmware_bridge import LidarEmulator, RigEmulator
 from firmware_bridge.emulators.terminal import PseudoTerminal
 from firmware_bridge.ports import open_port
-from rtclock import DeviceError
+from rtclock import DeviceError, InputError
 
 
 def test_bytes_that_nobody_reads_are_dropped(tmp_path):
@@ -35,3 +37,13 @@ def test_it_replaces_the_link_of_a_killed_emulator(tmp_path, number_reused):
         with PseudoTerminal(link):
             assert link.readlink() != other.path.readlink()
             assert link.is_char_device()
+
+
+@pytest.mark.parametrize("build", [RigEmulator, partial(LidarEmulator, "ld06")])
+def test_an_emulator_has_its_port_only_while_it_is_open(tmp_path, build):
+    emulator = build(tmp_path / "port")
+    with emulator, pytest.raises(InputError, match="already running"):
+        emulator.__enter__()
+    with pytest.raises(InputError, match="not running"):
+        emulator.replug()
+    assert not (tmp_path / "port").is_symlink()

@@ -1,7 +1,6 @@
 """Rooms, streams and waits that the LIDAR tests share."""
 
 import re
-import time
 from functools import cache
 
 import numpy as np
@@ -55,10 +54,3 @@ def assert_sees_oval(scan_or_points, least_share=0.6):
     seen = np.isfinite(errors_m)
     assert seen.mean() >= least_share
     assert np.abs(errors_m[seen]).max() < 0.04
-
-
-def wait_for(condition, limit_s=20):
-    deadline_s = time.monotonic() + limit_s
-    while not condition():
-        assert time.monotonic() < deadline_s, "it never happened"
-        time.sleep(0.002)

@@ -21,8 +21,8 @@ from tests.firmware_bridge.lidar.support import (
     assert_sees_oval,
     oval,
     sensor_for,
-    wait_for,
 )
+from tests.firmware_bridge.waiting import wait_until
 
 RESET = rplidar.request(rplidar.RESET)
 
@@ -42,7 +42,7 @@ def test_01_a_sensor_left_streaming_connects_first_time(emulate, connect):
         with connect("rplidar") as lidar:
             assert np.nanmedian(lidar.read(10).ranges_m) == pytest.approx(23.205)
         assert emulator.requests[asked:].count(rplidar.request(rplidar.GET_INFO)) == 1
-        wait_for(lambda: not emulator.sensor.streaming)
+        wait_until(lambda: not emulator.sensor.streaming)
 
 
 @pytest.mark.parametrize("banner", [b"", b"RP LIDAR\r\n", Rplidar.banner * 5])
@@ -105,7 +105,7 @@ def test_05_dtr_runs_the_motor_and_then_stops_it(
 @pytest.mark.parametrize("model", ["ydlidar-x2", "ld06"])
 def test_06_a_one_way_sensor_is_asked_nothing(emulate, connect, model):
     emulator = emulate(model)
-    wait_for(lambda: emulator.summary()["bytes_sent"] > 37)
+    wait_until(lambda: emulator.summary()["bytes_sent"] > 37)
     with connect(model) as lidar:
         assert_sees_oval(lidar.read(10))
     assert emulator.requests == b""
@@ -188,7 +188,7 @@ def test_10_a_reader_that_steals_bytes_shows_in_the_counters(emulate, connect, s
     lidar.read(10)
     before, thief = lidar.counters.bad_packets, os.open(port, os.O_RDONLY | os.O_NOCTTY)
     stack.callback(os.close, thief)
-    wait_for(lambda: os.read(thief, 5) is not None and lidar.counters.bad_packets > before + 3)
+    wait_until(lambda: os.read(thief, 5) is not None and lidar.counters.bad_packets > before + 3)
 
 
 def test_11_an_old_urg_is_switched_to_scip_2_and_never_wedged(emulate, connect, caplog):
@@ -227,7 +227,7 @@ def test_23_a_port_that_a_service_holds_is_waited_for(emulate, connect, port, mo
 def test_24_a_port_that_vanishes_is_waited_for(emulate, connect, port, model):
     threading.Timer(0.5, PseudoTerminal(port).unplug).start()
     lidar = connect(model)
-    wait_for(lambda: "brltty" in lidar.health())
+    wait_until(lambda: "brltty" in lidar.health())
     assert lidar.state == "disconnected"
     emulate(model)
     assert_sees_oval(lidar.read(10))

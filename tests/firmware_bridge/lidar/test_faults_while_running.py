@@ -11,7 +11,8 @@ import pytest
 from firmware_bridge import Timeouts, decoder
 from firmware_bridge.lidar.protocols import rplidar
 from rtclock import DeviceError, Engine, Loop
-from tests.firmware_bridge.lidar.support import assert_sees_oval, stream, table, unhex, wait_for
+from tests.firmware_bridge.lidar.support import assert_sees_oval, stream, table, unhex
+from tests.firmware_bridge.waiting import wait_until
 
 STOP, RESET = rplidar.request(rplidar.STOP), rplidar.request(rplidar.RESET)
 DESCRIPTOR_BYTES = 7
@@ -79,7 +80,7 @@ def test_14_a_stalled_consumer_gets_the_newest_scan(emulate, connect):
     lidar = connect("rplidar", Timeouts())
     first, asked = lidar.read(10), emulator.requests
     skipped = lidar.counters.skipped_scans
-    wait_for(lambda: lidar.counters.scans > first.sequence + 20)
+    wait_until(lambda: lidar.counters.scans > first.sequence + 20)
     scan = lidar.latest()
     assert scan.sequence >= first.sequence + 20
     assert lidar.counters.skipped_scans - skipped == scan.sequence - first.sequence - 1
@@ -95,18 +96,18 @@ def test_15_a_pulled_cable_costs_no_cpu_and_scans_resume(emulate, connect, model
     lidar.read(10)
     time.sleep(0.05)
     emulator.unplug()
-    wait_for(lambda: lidar.state == "disconnected", 1.0)
+    wait_until(lambda: lidar.state == "disconnected", 1.0)
     before_s = time.process_time()
     time.sleep(0.6)
     assert time.process_time() - before_s < 0.06
     scans = lidar.counters.scans
     emulator.sensor.room = lambda angles_rad: np.full(angles_rad.size, 3.0)
     emulator.replug()
-    wait_for(lambda: lidar.counters.scans > scans)
+    wait_until(lambda: lidar.counters.scans > scans)
     resumed_m = lidar.feed.read(scans, 1)[2]
     assert resumed_m[np.isfinite(resumed_m)] == pytest.approx(3.0)
     assert lidar.counters.reconnects == 1
-    wait_for(lambda: lidar.health() == "ok")
+    wait_until(lambda: lidar.health() == "ok")
 
 
 def test_03_15_the_loop_keeps_its_period_while_the_sensor_starts_or_is_unplugged(emulate, connect):
@@ -123,11 +124,11 @@ def test_03_15_the_loop_keeps_its_period_while_the_sensor_starts_or_is_unplugged
     with Loop(Engine(None, tick_s=0.02), source=lidar) as loop:
         assert_keeps_ticking()
         emulator.unplug()
-        wait_for(lambda: lidar.state == "disconnected")
+        wait_until(lambda: lidar.state == "disconnected")
         assert_keeps_ticking()
         emulator.faults.start_delay_s = 0
         emulator.replug()
-        wait_for(lambda: loop.timing().scans > 1)
+        wait_until(lambda: loop.timing().scans > 1)
 
 
 def test_16_silence_is_stale_within_three_turns_and_resets_are_bounded(emulate, connect):
@@ -135,9 +136,9 @@ def test_16_silence_is_stale_within_three_turns_and_resets_are_bounded(emulate, 
     lidar = connect("rplidar")
     lidar.read(10)
     emulator.faults.silent, emulator.faults.health_code = True, 0x8001
-    wait_for(lambda: (lidar.latest(), time.sleep(0.3), lidar.latest())[2] is None)
+    wait_until(lambda: (lidar.latest(), time.sleep(0.3), lidar.latest())[2] is None)
     assert lidar.state == "stale"
-    wait_for(lambda: "0x8001" in lidar.health())
+    wait_until(lambda: "0x8001" in lidar.health())
     time.sleep(0.5)
     assert emulator.requests.count(RESET) == 2
     emulator.faults.silent, emulator.faults.health_code = False, 0
@@ -147,7 +148,7 @@ def test_16_silence_is_stale_within_three_turns_and_resets_are_bounded(emulate, 
 def test_17_a_blind_sensor_gives_no_scans_and_says_so(emulate, connect):
     emulator = emulate("lds01", {"blind": True}, turn_hz=20)
     lidar = connect("lds01")
-    wait_for(lambda: lidar.health().startswith("no returns"))
+    wait_until(lambda: lidar.health().startswith("no returns"))
     assert lidar.counters.dropped_scans >= 5
     with pytest.raises(DeviceError, match=r"no returns|stale"):
         lidar.read(0)
@@ -178,7 +179,7 @@ def test_18_an_exception_stops_the_sensor(emulate, connect, model, last_words):
     emulator = emulate(model)
     with pytest.raises(ZeroDivisionError), connect(model) as lidar:
         lidar.read(10).sequence / 0
-    wait_for(lambda: emulator.requests.endswith(last_words))
+    wait_until(lambda: emulator.requests.endswith(last_words))
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM])
@@ -196,4 +197,4 @@ def test_18_the_end_of_the_program_stops_a_sensor_left_open(emulate, port, endin
         assert emulator.sensor.motor_setting == 660
         child.send_signal(ending) if ending else child.stdin.close()
         assert child.wait(60) == {None: 0, signal.SIGINT: -2, signal.SIGTERM: 143}[ending]
-    wait_for(lambda: not emulator.sensor.streaming and emulator.sensor.motor_setting == 0)
+    wait_until(lambda: not emulator.sensor.streaming and emulator.sensor.motor_setting == 0)

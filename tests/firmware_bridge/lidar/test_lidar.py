@@ -19,8 +19,8 @@ from tests.firmware_bridge.lidar.support import (
     oval,
     reader_of,
     stream,
-    wait_for,
 )
+from tests.firmware_bridge.waiting import wait_until
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Python reads the port")
@@ -40,7 +40,7 @@ def test_a_one_way_sensor_may_start_late(port, connect, stack):
     terminal = stack.enter_context(PseudoTerminal(port))
     lidar = connect("ld06", IMPATIENT)
     assert lidar.health() == "starting"
-    wait_for(lambda: "silent" in lidar.health())
+    wait_until(lambda: "silent" in lidar.health())
     time.sleep(0.1)
     terminal.write(stream("ld06", 0.22))
     assert_sees_oval(lidar.read(10))
@@ -135,9 +135,19 @@ def test_a_capture_plays_at_its_own_pace_and_finishes(tmp_path):
 def test_probing_names_the_sensor_and_leaves_it_idle(emulate, port, model):
     emulator = emulate(model, {"strict_baud": True})
     assert probe(port, Timeouts(reply_s=0.15, reset_s=0.4)) == reader_of(model)
-    wait_for(lambda: emulator.sensor.streaming == emulator.sensor.streams_unasked)
+    wait_until(lambda: emulator.sensor.streaming == emulator.sensor.streams_unasked)
 
 
 def test_probing_a_silent_port_finds_nothing(port):
     with PseudoTerminal(port):
         assert probe(port, Timeouts(reply_s=0.01, reset_s=0.01)) is None
+
+
+def test_a_port_that_takes_no_bytes_costs_no_cpu(port, connect):
+    termios = pytest.importorskip("termios")
+    with PseudoTerminal(port) as terminal:
+        termios.tcflow(terminal._port_fd, termios.TCOOFF)
+        before_s = time.thread_time()
+        with pytest.raises(DeviceError, match="no answer"):
+            connect("rplidar", Timeouts(reply_s=0.2), baud=115_200)
+        assert time.thread_time() - before_s < 0.1

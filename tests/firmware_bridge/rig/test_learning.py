@@ -6,11 +6,10 @@ import time
 import pytest
 
 import rtclock
-from firmware_bridge.rig.emulator import RigEmulator
-from firmware_bridge.rig.link import RigLink
+from firmware_bridge import RigEmulator, RigLink
 from rtclock.runtime.sources import SimulatorSource
-from tests.rig.board import powered_board
-from tests.rig.waiting import wait_until
+from tests.firmware_bridge.rig.board import powered_board
+from tests.firmware_bridge.waiting import wait_until
 
 SPEED = 10  # The world, the sensor and the task all run this much faster than by default.
 TRIALS = rtclock.DiscriminationTask((0.05, 0.25), boundary_s=0.12, step_s=0.0375, pause_s=0.01)
@@ -63,7 +62,7 @@ def test_the_agent_learns_to_discriminate_over_a_noisy_line(path, model):
 
 def test_the_learner_finds_the_rigs_period(path):
     task = rtclock.FixedIntervalTask(period_s=0.4, hold_s=0.06)
-    engine = rtclock.Engine(min_gap_s=0.03, hold_s=task.hold_s, max_period_s=1.0)
+    engine = rtclock.Engine(min_gap_s=0.03, hold_s=task.hold_s, max_period_s=1.0, reward_wait_s=0.5)
     with (
         RigEmulator(path, task) as rig,
         RigLink(path) as link,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.rig.properties import PROPERTIES
+from tests.firmware_bridge.rig.properties import PROPERTIES
 
 pytestmark = pytest.mark.bounds
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from firmware_bridge.rig.emulator import damage
 from firmware_bridge.rig.firmware.rig_protocol import Device, decode, encode
 from rtclock.kernels.events import Channel, Command, Event
-from tests.rig.wire import SESSION, Host, Recorder, Wire, rig_line
+from tests.firmware_bridge.rig.wire import SESSION, Host, Recorder, Wire, rig_line
 
 KINDS = ["HELLO", "ACK", "ALIVE", "OUTPUT", "ACTION", "SAFE", "TONE", "REWARD", "STATUS", "LOST"]
 numbers = st.integers(0, 3) | st.integers(-(10**13), 10**13)

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 import pytest
 
+from firmware_bridge import RigEmulator, RigLink
 from firmware_bridge.emulators.terminal import PseudoTerminal
-from firmware_bridge.rig.emulator import RigEmulator
-from firmware_bridge.rig.link import RigLink
 from rtclock import DeviceError, DiscriminationTask, FixedIntervalTask, InputError
 from rtclock.kernels.events import Channel, Command, Event
 from rtclock.primitives.ring import RingReader
-from tests.rig.waiting import wait_until
+from tests.firmware_bridge.waiting import wait_until
 
 QUICK = DiscriminationTask(intervals_s=(0.01, 0.02), boundary_s=0.015, pause_s=0.01)
 PATIENT = {"max_tone_delay_s": 10, "wait_s": 30}
@@ -57,7 +56,7 @@ def test_trials_are_judged(path, compiled, error_rate):
         events = play(link, lambda events: len(outcomes(events)) >= 12)
     assert set(outcomes(events)) == {0.0, 1.0}
     assert sum(outcomes(events)) <= rig.summary()["correct"]
-    assert (link.counters["bad_lines"] > 0) == (error_rate > 0)
+    assert (link.counters.bad_lines > 0) == (error_rate > 0)
 
 
 def test_a_probe_trial_is_not_a_punishment(path):
@@ -81,14 +80,14 @@ def test_an_act_collects_a_waiting_reward(path):
 def test_it_outlasts_a_restart_and_a_pulled_cable(path, compiled):
     with RigEmulator(path, QUICK) as rig, RigLink(path, compiled=compiled, **PATIENT) as link:
         rig.restart()
-        wait_until(lambda: link.counters["sessions"] >= 2)
+        wait_until(lambda: link.counters.sessions >= 2)
         rig.unplug()
         wait_until(lambda: link.health() == "unplugged")
         command(link, Command.REWARD, Channel.DISCRIMINATION, 0, 1.0)
-        wait_until(lambda: link.counters["dropped_commands"])
+        wait_until(lambda: link.counters.dropped_commands)
         rig.replug()
         play(link, outcomes)
-        assert link.counters["losses"] >= 2
+        assert link.counters.losses >= 2
         assert "reward" not in rig.summary()["pulses"]
 
 
@@ -128,3 +127,21 @@ def test_mistakes_are_refused_by_name(path):
             link.open()
         with pytest.raises(DeviceError, match="in use"):
             RigLink(path).open()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_full_port_costs_no_cpu_and_no_connection(path, compiled, monkeypatch):
+    termios = pytest.importorskip("termios")
+    rig = RigEmulator(path, "fixed-interval")
+    with rig, RigLink(path, compiled=compiled, **PATIENT) as link:
+        reopened = []
+        monkeypatch.setattr(link, "_reopen", lambda: reopened.append(True))
+        termios.tcflow(rig._terminal._port_fd, termios.TCOOFF)  # Now every write finds it full.
+        before_s, heard_ns = time.process_time(), time.monotonic_ns() + 400_000_000
+        while link._block["heard_ns"] < heard_ns and link.connected:
+            command(link, Command.OUTPUT, 0, 0, 0.5)
+            time.sleep(0.02)
+        assert time.process_time() - before_s < 0.08
+        assert (rig.summary()["outputs"], reopened) == ({}, [])
+        termios.tcflow(rig._terminal._port_fd, termios.TCOON)
+        wait_until(lambda: command(link, Command.OUTPUT, 0, 0, 0.5) or rig.summary()["outputs"])

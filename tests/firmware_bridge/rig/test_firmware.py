@@ -8,8 +8,8 @@ from firmware_bridge.ports import open_port
 from firmware_bridge.rig.firmware import rig_settings
 from firmware_bridge.rig.firmware.rig_protocol import WATCHDOG_MS
 from rtclock.kernels.events import Channel, Command, Event
-from tests.rig.board import powered_board
-from tests.rig.wire import Host
+from tests.firmware_bridge.rig.board import powered_board
+from tests.firmware_bridge.rig.wire import Host
 
 TRIAL, ACT = Channel.DISCRIMINATION, Channel.FIXED_INTERVAL
 TONE, SECOND_TONE, REWARD = "2", "3", "4"
