@@ -136,7 +136,8 @@ def run() -> list[Result]:
     build = partial(rtclock.Engine, model, learners=["agent", "automaton"], intervals=0)
 
     answers, acts = play(ours := build(), scans)
-    assert play(theirs := NumpyEngine(build(), acts), scans) == (answers, acts)
+    theirs = NumpyEngine(build(), acts)
+    assert play(theirs, scans) == (answers, acts)
     np.testing.assert_allclose(ours.automaton.weights, theirs.weights, rtol=1e-6)
     np.testing.assert_allclose(ours.agent.weights, theirs.agent.learner.weights, atol=1e-9)
 

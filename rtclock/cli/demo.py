@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rtclock.cli.output import JsonOption, print_json, progress, say
+from rtclock.errors import check_number
 
 if TYPE_CHECKING:
     from rtclock.engine.engine import Engine
@@ -21,6 +22,7 @@ def demo(
     json: JsonOption = False,
 ) -> None:
     """A simulated robot calibrates, learns to tell short from long, then does it in real time."""
+    check_number("--duration", duration, 0, above=True)
     with progress("Compiling and calibrating (the first run takes about half a minute)"):
         import rtclock
         from rtclock.runtime.sources import SimulatorSource
@@ -47,7 +49,7 @@ def demo(
             for output in loop.news(timeout_s=0.1):
                 if output.action is not None:
                     tell(f"  {_describe(loop.snapshot().interval_s, output)}")
-    result = _summarise(trials) | {"timing": loop.timing().as_dict()}
+    result: dict[str, Any] = _summarise(trials) | {"timing": loop.timing().as_dict()}
     live = loop.snapshot()
 
     tell(f"\nThe last {len(trials)} training trials:\n  true    perceived (range)")

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from rtclock.cli.output import JsonOption, print_json, progress, save_figure, say
-from rtclock.errors import InputError, check_number, require_extra
+from rtclock.cli.output import JsonOption, check_figure_path, print_json, progress, say
+from rtclock.errors import check_number
 
 
 def latency(
@@ -39,9 +39,7 @@ def latency(
     if cyclictest:
         find_cyclictest()
     if plot:
-        require_extra("matplotlib", "plot")
-        if not plot.parent.is_dir():
-            raise InputError(f"Cannot write {plot}: its folder does not exist.")
+        check_figure_path(plot)
 
     say(f"Measuring for {duration:g} s at {rate:g} Hz (a first run compiles before it starts)...")
     timing = measure_loop(
@@ -65,7 +63,7 @@ def latency(
     if plot:
         from rtclock.runtime.latency.picture import draw_tails
 
-        save_figure(draw_tails(curves, period_s, f"{rate:g} Hz on {machine}"), plot)
+        draw_tails(curves, period_s, f"{rate:g} Hz on {machine}").savefig(plot)
 
     budgets = {
         "--max-p99-us": (max_p99_us, timing.lateness_us.p99),

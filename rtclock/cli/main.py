@@ -49,12 +49,14 @@ def main(arguments: list[str] | None = None) -> None:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_about)
-    for command in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        name = command.replace("-", "_")
-        app.command(command)(getattr(import_module(f"rtclock.cli.{name}"), name))
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
+        for command in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+            name = command.replace("-", "_")
+            app.command(command)(getattr(import_module(f"rtclock.cli.{name}"), name))
         app(arguments, prog_name="rtclock")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except RtclockError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from rtclock.errors import InputError
+from rtclock.errors import InputError, require_extra
 
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")
@@ -17,7 +17,8 @@ JsonOption = Annotated[
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with suppress(OSError):  # A full disk or a closed terminal must not stop a robot.
+        print(message, file=sys.stderr, flush=True)
 
 
 def print_json(result: Any) -> None:
@@ -25,11 +26,18 @@ def print_json(result: Any) -> None:
     print(msgspec.json.encode(result, enc_hook=lambda value: value.tolist()).decode(), flush=True)
 
 
+def check_figure_path(path: Path) -> None:
+    """Refuse now what could not be drawn later."""
+    require_extra("matplotlib", "plot")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"Cannot draw {path}: its name must end in .png, .svg or .pdf.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: its folder does not exist.")
+
+
 def save_figure(figure: Any, path: Path) -> None:
-    try:
-        figure.savefig(path, dpi=110)
-    except ValueError as error:  # An ending that names no picture format.
-        raise InputError(f"Cannot write {path}: {error}") from error
+    check_figure_path(path)
+    figure.savefig(path)
 
 
 @contextmanager

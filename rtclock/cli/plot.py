@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from rtclock.cli.logs import LogArgument, refuse_to_replace
-from rtclock.cli.output import JsonOption, print_json, save_figure
+from rtclock.cli.output import JsonOption, check_figure_path, print_json
 from rtclock.errors import require_extra
 
 
@@ -17,14 +17,14 @@ def plot(
 ) -> None:
     """Draw a run: perceived time, learning and timing."""
     require_extra("rosbags", "ros")
-    require_extra("matplotlib", "plot")
+    output = output or log.with_suffix(".png")
+    check_figure_path(output)
     from rtclock.runtime.log.history import read_history
     from rtclock.runtime.log.picture import draw_run
 
-    output = output or log.with_suffix(".png")
     figure = draw_run(read_history(log), log.name)
     refuse_to_replace(log, output)
-    save_figure(figure, output)
+    figure.savefig(output, dpi=110)
     if json:
         print_json({"figure": str(output)})
     else:

@@ -1,5 +1,6 @@
 import logging
-import signal
+import os
+import sys
 import threading
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from rtclock.runtime.loop import Loop
 
 _REFRESH_S = 0.1
+_USUAL_START_S = 5.0
+_COMPILING = "still starting: a first run compiles, which `rtclock warm-up` does ahead of time"
 
 
 def _option(text: str, metavar: str | None = None) -> Any:
@@ -57,6 +60,7 @@ def run(
     from rtclock.cli.live_view import SayHandler
     from rtclock.cli.run_settings import gather_settings
 
+    names = None if learners is None else learners.replace(",", " ").split()
     options = {
         "source": source,
         "model": model,
@@ -75,54 +79,67 @@ def run(
         "spin": spin,
         "soft": soft,
         "sensor": msgspec.to_builtins(sensor),
-        "engine": {"learners": learners and learners.split(","), "frozen": frozen},
+        "engine": {"learners": names, "frozen": frozen},
     }
     settings = gather_settings(config, options)
     log = logging.getLogger("rtclock")
     log.setLevel(logging.INFO)
     log.handlers = [SayHandler()]
-    loop = _run(settings)
-    _report(loop, json)
+    _run(settings, json)
+
+
+def _run(settings: "RunSettings", json: bool) -> None:
+    from rtclock.runtime.signals import exit_on_sigterm
+
+    loop = None
+    notice = threading.Timer(_USUAL_START_S, say, [_COMPILING])
+    try:
+        with exit_on_sigterm(), ExitStack() as stack:
+            notice.start()
+            loop = _open(settings, stack)
+            notice.cancel()
+            _attend(loop)
+    finally:
+        notice.cancel()
+        if loop:
+            _report(loop, json)
     if loop.failure:
         raise RtclockError(f"stopped because {loop.failure}")
+    if loop.calibrating:  # It may be inside the compiler, which cannot be interrupted.
+        sys.stdout.flush()
+        os._exit(0)
 
 
-def _run(settings: "RunSettings") -> "Loop":
+def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
     from rtclock.engine.engine import Engine
     from rtclock.perception.model import load_model
     from rtclock.runtime.loop import Loop
-    from rtclock.runtime.signals import exit_on_sigterm
 
     model = load_model(settings.model) if settings.model else None
     engine = Engine.from_settings(model, settings.engine_settings())
     law = load_law(settings.law)
-    with exit_on_sigterm(), ExitStack() as stack:
-        source = link = None
-        if settings.source:
-            source = stack.enter_context(open_source(settings.source, settings.sensor))
-        if settings.link:
-            from firmware_bridge.rig.link import RigLink
+    source = link = None
+    if settings.source:
+        source = stack.enter_context(open_source(settings.source, settings.sensor))
+    if settings.link:
+        from firmware_bridge.rig.link import RigLink
 
-            link = stack.enter_context(RigLink(settings.link, baud=settings.link_baud))
-            if not settings.task:
-                say("only listening to the rig: name a --task to act")
-        loop = stack.enter_context(Loop(engine, source, link, law, **settings.loop_settings()))
-        _attend(loop)
-    return loop
+        link = stack.enter_context(RigLink(settings.link, baud=settings.link_baud))
+        if not (settings.task or law):
+            say("only listening to the rig: name a --task to act")
+    return stack.enter_context(Loop(engine, source, link, law, **settings.loop_settings()))
 
 
 def _attend(loop: "Loop") -> None:
     """Show the loop and feed systemd's watchdog, until the run is over or a signal ends it."""
     from rtclock.cli.live_view import live_view
+    from rtclock.runtime.signals import stop_on_signals
     from rtclock.runtime.systemd import notify
 
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    notify("READY=1")
-    say(f"running at {1 / loop.settings.tick_s:g} Hz: {loop.timing().realtime}")
     time_s = 0.0
-    with live_view(loop) as refresh:
+    with stop_on_signals() as stop, live_view(loop) as refresh:
+        notify("READY=1")
+        say(f"running at {1 / loop.settings.tick_s:g} Hz: {loop.timing().realtime}")
         while not (loop.wait(_REFRESH_S) or stop.is_set() or loop.failure):
             if loop.source and loop.source.finished:
                 say(loop.source.health())

@@ -61,12 +61,15 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
             base = msgspec.convert(given, EngineSettings)
         except msgspec.ValidationError as error:
             raise InputError(f"[engine]: {error}") from None
+        learners = tuple(name for name in base.learners if (trials if name == "agent" else acts))
+        if self.task and base.learners and not learners:
+            raise InputError(f"None of the learners {base.learners} does the task {self.task}.")
         built_in = not self.link or self.schedule == "host"
         return msgspec.structs.replace(
             base,
             tick_s=period_of(self.rate_hz),
             seed=self.seed,
-            learners=tuple(name for name in base.learners if (trials if name == "agent" else acts)),
+            learners=learners,
             discrimination=self.discrimination if trials and built_in else None,
             fixed_interval=self.fixed_interval if acts and built_in else None,
         )

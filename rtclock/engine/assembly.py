@@ -85,6 +85,8 @@ def build_block(
         own_rewards=s.fixed_interval is not None,
         silence_punishes=True,
         scan_m=np.full(MAX_BEAMS, np.nan, np.float32),
+        started_slots=1 + s.intervals,
+        read_slots=1 + s.intervals,
         fed_slots=1 + s.intervals,
         act_numbers=REMEMBERED_ACTS,
         act_slots=REMEMBERED_ACTS,

@@ -42,6 +42,7 @@ class Engine(Inputs):
             getattr(self, name).frozen |= self.settings.frozen
         self.block = build_block(self.settings, self.agent, self.period_learner, self.automaton)
         self.in_loop = False
+        self.saved_as: object = None  # Identifies the state file that a loop last left.
         self._bytes, self._out = self.block.bytes, self.block["out"]
         inputs = self.block["inputs"]
         self._scan_index, self._event_count = inputs["scan_index"], inputs["event_count"]
@@ -54,7 +55,7 @@ class Engine(Inputs):
         self._needs_care = True  # Until it is False, `step` has more to do than call the tick.
         self._tick: Any = None
         self._quiet = Output.of(self._out, self.settings.intervals)
-        self.use_timers(self.new_timers(model))
+        self.use_timers(TimerBank(None, 1) if model is None else self.new_timers(model))
 
     @classmethod
     def from_settings(cls, model: TimeModel | None, settings: EngineSettings) -> "Engine":
@@ -64,8 +65,8 @@ class Engine(Inputs):
     def model(self) -> TimeModel | None:
         return self.timers.model
 
-    def new_timers(self, model: TimeModel | None) -> TimerBank:
-        if not isinstance(model, TimeModel | None):
+    def new_timers(self, model: TimeModel) -> TimerBank:
+        if not isinstance(model, TimeModel):
             raise InputError(f"The model comes from calibrate() or load_model(), not {model!r}.")
         return TimerBank(model, 1 + self.settings.intervals)
 
@@ -164,14 +165,25 @@ class Engine(Inputs):
         if self.model is None and model is not None:
             self.set_model(model)
 
-    def lend_to_loop(self, lent: bool) -> None:
+    def lend_to_loop(self, lent: bool) -> list[InputEvent]:
+        """Hand the engine over, or take it back. Returns the events that were waiting.
+
+        An unknown time has passed since the last tick, so nothing under way carries over.
+        """
         if lent:
             self._refuse_in_loop("a second Loop")
         self.in_loop, self._needs_care = lent, True
-        self._answers.clear()
-        self.block["silence_punishes"], self.block["expects_scans"] = True, False
+        block, waiting = self.block, list(self._events)
+        for queue in (self._answers, self._events, self._scans):
+            queue.clear()
+        block["holed"] = block["running"]
+        block["scan_slot"] -= _MAX_ELAPSED
+        block["act_numbers"] = self._out["commands"] = 0
+        block["silence_punishes"], block["expects_scans"] = True, False
+        block["faults_stop_acts"] = lent
         self._scan_index[()], self._event_count[()] = NO_SCAN, 0
         self._read_news(0)
+        return waiting
 
     def _refuse_in_loop(self, what: str) -> None:
         if self.in_loop:

@@ -40,6 +40,7 @@ class Inputs(ABC):
         `action_number` or `act_number`, names the action instead.
         """
         number = 0 if answers is None else check_integer("answers", answers, 1)
+        value = float(value) if isinstance(value, np.bool_) else value
         value = check_number("The reward", value, -_MAX_REWARD, _MAX_REWARD)
         self._push(Event.REWARD, Channel.ANY, number, value)
 

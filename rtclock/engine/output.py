@@ -8,7 +8,7 @@ from rtclock.kernels.agent import Action
 from rtclock.kernels.engine_state import NO_ACTION, OUTPUTS, Fault, News, Outcome
 from rtclock.perception.timer import Estimate
 
-_by_name: Any = namedtuple("_by_name", OUTPUTS.names or ())._make  # type: ignore[misc]
+_by_name: Any = namedtuple("Outputs", OUTPUTS.names or ())._make  # type: ignore[attr-defined]
 _ANSWER, _TRIAL_END = int(News.ANSWER), int(News.TRIAL_END)
 
 

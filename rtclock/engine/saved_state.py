@@ -65,7 +65,7 @@ def read_state(path: FilePath, engine: "Engine") -> TimeModel | None:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The state in {path} does not fit: {error}") from error
     if engine.block["out"]["slot"]:
-        raise InputError("Resume a state before the engine's first step.")
+        raise InputError(f"This engine has run already, and {path} would undo that: use a new one.")
     agent_abort(staged["agent"])  # The state may have been saved in the middle of a trial.
     engine.block.bytes[:] = staged.bytes
     return model

@@ -60,7 +60,7 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 f"At most {REMEMBERED_ACTS} acts can await rewards: raise min_gap_s, or lower "
                 "reward_wait_s."
             )
-        if isinstance(self.learners, str) or not set(self.learners) <= set(LEARNERS):
+        if not isinstance(self.learners, list | tuple | set) or set(self.learners) - set(LEARNERS):
             raise InputError(f"learners is a list from {LEARNERS}, not {self.learners!r}.")
         if {"period", "automaton"} <= set(self.learners):
             raise InputError("The learners period and automaton do the same job: choose one.")

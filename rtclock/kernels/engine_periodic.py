@@ -66,6 +66,8 @@ def advance_periodic(e: Record) -> None:
     else:
         e.out.act_now = period_step(view(e.period_learner), e.out.elapsed)
     e.learner_slot = e.out.slot
+    if e.out.faults and e.faults_stop_acts:
+        e.out.act_now = False  # The learner hears of no outcome, and so learns nothing from it.
     if e.own_rewards:
         interval_advance(view(e.fixed_interval), e.out.elapsed)
         e.out.offered = header(view(e.fixed_interval), FIXED_INTERVAL).offered

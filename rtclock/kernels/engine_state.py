@@ -142,16 +142,20 @@ ENGINE = layout(
     own_rewards=np.bool_,
     silence_punishes=np.bool_,
     expects_scans=np.bool_,
+    faults_stop_acts=np.bool_,
     # Scans and timers
     beams=np.int64,
     scan_m=array(np.float32),
     scan_slot=np.int64,
     usual_gap_slots=np.float64,
     fed_slots=array(np.int64),
-    running=np.int64,  # These four have a bit per timer.
+    started_slots=array(np.int64),
+    read_slots=array(np.int64),
+    running=np.int64,  # These five have a bit per timer.
     starting=np.int64,
     holed=np.int64,
     holed_when_read=np.int64,
+    overlong_when_read=np.int64,
     # The trial
     phase=np.int64,
     phase_slot=np.int64,

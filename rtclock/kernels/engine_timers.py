@@ -6,14 +6,15 @@
 import math
 
 from rtclock.kernels.engine_state import NO_SCAN, News
-from rtclock.kernels.timer import timer_start, timer_update, timer_weigh_ou
+from rtclock.kernels.timer import TIMER, timer_start, timer_update, timer_weigh_ou
 from rtclock.primitives.block import Bytes, Record
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import view
+from rtclock.primitives.memory import header, view
 
 _HOLE_GAPS = 3.5  # A hole is this many usual gaps between scans, or `hole_slots` if that is more.
 _RECENT_GAPS = 1.5
 _GAP_RATE = 0.1
+_OVERLONG = 1.5  # times the model's longest interval
 
 
 @helper
@@ -27,7 +28,7 @@ def note_scan(e: Record) -> None:
         return
     gap = float(e.out.slot - e.scan_slot)
     if e.out.scans == 1:
-        e.usual_gap_slots = gap
+        e.usual_gap_slots = min(gap, _HOLE_GAPS * e.hole_slots)
     elif e.out.scans > 1:
         e.usual_gap_slots += _GAP_RATE * (min(gap, hole_slots(e)) - e.usual_gap_slots)
     e.scan_slot = e.out.slot
@@ -36,8 +37,16 @@ def note_scan(e: Record) -> None:
 
 @helper
 def request_estimate(e: Record, timer: int) -> None:
+    view(e.read_slots)[timer] = e.out.slot
     e.out.requests |= 1 << timer
     e.out.news |= News.REQUEST
+
+
+@helper
+def can_trust(e: Record, estimate: Record) -> bool:
+    """Whether an ESTIMATE event is informative. The clock can veto one, but never shapes it."""
+    vetoed = (e.holed_when_read | e.overlong_when_read) >> estimate.channel & 1
+    return estimate.informative != 0 and not vetoed
 
 
 @helper
@@ -58,7 +67,7 @@ def run_timers(e: Record, timers: Bytes) -> None:
             e.starting &= ~bit
             e.running |= bit
             e.holed &= ~bit
-            fed_slots[timer] = now
+            fed_slots[timer] = view(e.started_slots)[timer] = now
             recent = _RECENT_GAPS * e.usual_gap_slots if e.out.scans > 1 else e.hole_slots
             feed = e.out.scans > 0 and now - e.scan_slot <= math.ceil(recent)
         if e.running & bit:
@@ -70,3 +79,6 @@ def run_timers(e: Record, timers: Bytes) -> None:
         if e.out.requests & bit:
             timer_weigh_ou(block)
             e.holed_when_read = (e.holed_when_read & ~bit) | (e.holed & bit)
+            lasted_s = (now - view(e.started_slots)[timer]) * e.tick_s
+            overlong = lasted_s > _OVERLONG * header(block, TIMER).max_interval_s
+            e.overlong_when_read = (e.overlong_when_read & ~bit) | (bit if overlong else 0)

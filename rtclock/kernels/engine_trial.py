@@ -18,7 +18,7 @@ from rtclock.kernels.agent import (
 )
 from rtclock.kernels.discrimination_task import draw_trial, judge
 from rtclock.kernels.engine_state import NO_ACTION, News, Outcome
-from rtclock.kernels.engine_timers import request_estimate
+from rtclock.kernels.engine_timers import can_trust, request_estimate
 from rtclock.primitives.block import Record
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
@@ -128,7 +128,7 @@ def take_estimate(e: Record, event: Record) -> None:
         return
     holed = e.holed_when_read & _TIMER_BIT != 0
     e.out.seconds, e.out.low, e.out.high = event.value, event.low, event.high
-    e.out.informative = event.informative != 0 and not holed
+    e.out.informative = can_trust(e, event)
     e.out.news |= News.ESTIMATE
     if not e.out.informative:
         end_trial(e, Outcome.HOLE if holed else Outcome.UNINFORMATIVE)

@@ -37,9 +37,10 @@ from rtclock.primitives.ring import (
 # Everything about one tick. Snapshots, the live view and the log all read the ring of these.
 JOURNAL = layout(
     began_ns=np.int64,
-    lateness_ns=np.int64,
+    lateness_ns=np.int64,  # from the deadline of the first slot that it missed, or else its own
     step_ns=np.int64,
     missed_by_long_step=np.int64,  # so far
+    user_events=np.int64,  # taken so far
     inputs=INPUTS,
     out=OUTPUTS,
 )
@@ -58,7 +59,7 @@ LOOP = layout(
     law_address=np.int64,
     feed_ring=np.int64,
     scans_seen=np.int64,
-    event_rings=array(np.int64),
+    event_rings=array(np.int64),  # The user's is first.
     events_seen=array(np.int64),
     request_ring=np.int64,
     journal_ring=np.int64,
@@ -100,8 +101,9 @@ def _take_inputs(loop: Record, e: Record) -> None:
 
     count = 0
     if loop.new_model:
-        event = header(e.inputs.events[0], INPUT_EVENT)
+        event = stack_record(INPUT_EVENT)
         event.kind, event.number = EngineEvent.NEW_MODEL.value, loop.model_count
+        copy_bytes(e.inputs.events[0], event)
         loop.new_model, count = 0, 1
     addresses, seen = view(loop.event_rings), view(loop.events_seen)
     for index in range(addresses.size):
@@ -217,6 +219,7 @@ def close_slot(block: Bytes, engine: Bytes, now_ns: int) -> None:
     schedule, entry = header(view(loop.schedule), SCHEDULE), loop.entry
     entry.lateness_ns, entry.step_ns = schedule.lateness_ns, now_ns - entry.began_ns
     entry.missed_by_long_step = schedule.missed_by_long_step
+    entry.user_events = view(loop.events_seen)[0]
     copy_bytes(entry.inputs, e.inputs)
     copy_bytes(entry.out, e.out)
     ring_write(bytes_at(loop.journal_ring, 0), entry.out.slot, entry)

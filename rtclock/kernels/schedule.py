@@ -66,7 +66,7 @@ def begin_slot(block: Bytes, now_ns: int) -> int:
     missed = min(late_ns // s.period_ns, s.slot_limit - s.ticks - s.missed - 1)
     count_values(view(s.lateness_counts), late_ns, s.period_ns, missed + 1)
     s.max_lateness_ns = max(s.max_lateness_ns, late_ns)
-    s.lateness_ns = late_ns - missed * s.period_ns
+    s.lateness_ns = late_ns
     if missed:
         s.missed += missed
         s.missed_by_long_step += min(missed, max(0, s.ended_ns - s.deadline_ns) // s.period_ns)

@@ -18,7 +18,13 @@ from rtclock.kernels.engine_state import (
     Outcome,
     Periodic,
 )
-from rtclock.kernels.engine_timers import hole_slots, note_scan, request_estimate, run_timers
+from rtclock.kernels.engine_timers import (
+    can_trust,
+    hole_slots,
+    note_scan,
+    request_estimate,
+    run_timers,
+)
 from rtclock.kernels.engine_trial import (
     Phase,
     advance_trial,
@@ -50,15 +56,19 @@ def _take_interval_event(e: Record, event: Record, has_model: bool) -> None:
     bit, result = 1 << event.channel, e.out.intervals[event.channel - 1]
     if event.kind == EngineEvent.START_INTERVAL:
         e.starting |= bit
-    elif event.kind == EngineEvent.ESTIMATE:
+        return
+    if event.kind == EngineEvent.ESTIMATE:
+        if event.number != view(e.read_slots)[event.channel]:
+            return  # It has been read again since.
         result[0], result[1], result[2] = event.value, event.low, event.high
-        result[3] = event.informative != 0 and not e.holed_when_read & bit
-        e.out.news |= News.INTERVAL
-    else:
+        result[3] = can_trust(e, event)
+    elif has_model and e.running & bit and not e.starting & bit:
         result[:] = math.nan
-        e.out.news |= News.INTERVAL
-        if has_model and e.running & bit and not e.starting & bit:
-            request_estimate(e, event.channel)
+        request_estimate(e, event.channel)
+    else:  # Nothing was timed, so nothing is known.
+        result[:] = 0.0
+        result[2] = math.inf
+    e.out.news |= News.INTERVAL
 
 
 @helper

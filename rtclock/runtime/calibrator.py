@@ -37,6 +37,7 @@ class Calibrator(threading.Thread):
         super().__init__(name="rtclock: calibration")
         self._timed, self._feed, self._source, self._warn = thread, feed, source, warn
         self._max_interval_s = max_interval_s
+        self.cancelled = False
 
     def run(self) -> None:
         try:
@@ -58,7 +59,7 @@ class Calibrator(threading.Thread):
         reader = RingReader(self._feed)
         heard: deque[tuple[float, np.ndarray]] = deque()
         next_try_s = None
-        while not self._timed.finished.wait(_LISTEN_S):
+        while not (self._timed.finished.wait(_LISTEN_S) or self.cancelled):
             stamps_ns, ranges_m = reader.drain()
             heard.extend(zip((stamps_ns / 1e9).tolist(), ranges_m, strict=True))
             if not heard:
@@ -84,10 +85,13 @@ class Calibrator(threading.Thread):
             reason = "on scans it had not seen, it did no better than a constant guess"
             self._warn("calibration", f"no model yet, still listening: {reason}")
             return False
-        if self._timed.swap_timers(self._timed.engine.new_timers(model)):
+        timers = self._timed.engine.new_timers(model)
+        timers.warm_up()
+        self._check_running(1.0)
+        if self._timed.swap_timers(timers):
             log.info("calibrated on %d scans; the new model is in use", cut)
         return True
 
     def _check_running(self, _share: float) -> None:
-        if self._timed.finished.is_set():
+        if self._timed.finished.is_set() or self.cancelled:
             raise _CancelledError

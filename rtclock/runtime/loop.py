@@ -17,6 +17,7 @@ from rtclock.engine.law import ControlLaw, LawFunction
 from rtclock.engine.output import Output, Snapshot
 from rtclock.engine.timer_bank import InputEvent
 from rtclock.errors import InputError, RtclockError, check_settings, require_extra
+from rtclock.kernels.engine_state import EngineEvent
 from rtclock.models.scans import Scan, ScanFeed
 from rtclock.perception.model import TimeModel
 from rtclock.primitives.ring import RingReader
@@ -65,11 +66,21 @@ class Loop(Inputs):
                 "A loop's source is a firmware_bridge.Lidar, a SimulatorSource or a "
                 f"RecordingSource, not a {type(source).__name__}."
             )
+        if link is not None and not hasattr(link, "commands"):
+            raise InputError(f"A loop's link is a firmware_bridge.RigLink, not {link!r}.")
+        built_in = engine.settings.discrimination or engine.settings.fixed_interval
+        if self.options.task and not (link or built_in):
+            raise InputError(
+                "A loop's task says what goes out over its link, and there is none. For a built-in "
+                "task, give the Engine discrimination=DiscriminationTask(), or fixed_interval."
+            )
         self.engine, self.source, self.link, self.settings = engine, source, link, engine.settings
         self.law = law if law is None or isinstance(law, ControlLaw) else ControlLaw(law)
         self.recorder: Any = None
         self._warn = Warnings()
         self._push_lock = threading.Lock()  # A ring has one writer at a time.
+        self._readings: dict[int, int] = {}  # By interval, the event that last asked to read it.
+        self._calibrator: Any = None
         self._locked = "none"
         self._timed: TimedThread | None = None
 
@@ -81,11 +92,13 @@ class Loop(Inputs):
             if self.options.state:
                 stack.enter_context(claim_state(self.options.state, self.engine))
             feed = self._choose_feed()
-            self.engine.lend_to_loop(True)
+            waiting = self.engine.lend_to_loop(True)
             stack.callback(self.engine.lend_to_loop, False)
             self._prepare_engine(feed)
             self._timed = TimedThread(self.engine, self.options, feed, self.link, self.law)
             self._timed.compile()
+            for event in waiting:
+                self._queue(event)
             self._start(self._timed, stack)
             self._stack = stack.pop_all()
         return self
@@ -105,7 +118,7 @@ class Loop(Inputs):
     def _prepare_engine(self, feed: ScanFeed | None) -> None:
         block = self.engine.block
         block["beams"] = feed.angles_rad.size if feed else 0
-        block["expects_scans"] = self.source is not None
+        block["expects_scans"] = bool(self.source or (self.law and feed))
         block["silence_punishes"] = self.link is None  # A rig reports every outcome.
         block["out"]["faults"] = 0
         self._scans_before = int(block["out"]["scans"])
@@ -115,16 +128,16 @@ class Loop(Inputs):
     def _start(self, thread: TimedThread, stack: ExitStack) -> None:
         """The stack unwinds in reverse: the timed thread stops first, and files close last."""
         options, warn = self.options, self._warn
-        if state := options.state:
-            save = partial(save_checkpoint, state, thread)
-            stack.callback(save)
-            stack.enter_context(repeating(f"saving {state}", save, options.save_every_s, warn))
         if options.record:
             from rtclock.runtime.log.recorder import WRITE_EVERY_S, Recorder
 
             self.recorder = Recorder(options.record, options.overwrite, thread, warn)
             stack.callback(self.recorder.close)
             stack.enter_context(repeating("recording", self.recorder.write, WRITE_EVERY_S, warn))
+        if options.state:
+            save = partial(save_checkpoint, options.state, thread)
+            stack.callback(save)
+            stack.enter_context(repeating("a checkpoint", save, options.save_every_s, warn))
         self._watch = watch.Watch(thread, self.source, warn)
         stack.callback(self._watch.look)
         stack.enter_context(repeating("watching", self._watch.look, watch.POLL_S, warn))
@@ -167,8 +180,15 @@ class Loop(Inputs):
         return self._thread.finished.wait(timeout_s)
 
     def _queue(self, event: InputEvent) -> bool:
+        if self._thread.finished.is_set():
+            raise RtclockError("The loop has ended, so nothing would take this event.")
         with self._push_lock:
-            return self._thread.user_events.write(0, event, lossless=True)
+            events = self._thread.user_events
+            if not events.write(0, event, lossless=True):
+                return False
+            if event[0] == EngineEvent.READ_INTERVAL:
+                self._readings[event[1] - 1] = events.written
+            return True
 
     def push_scan(self, scan: Scan | ArrayLike) -> None:
         """For a loop with a model and no source: a scan from anywhere, such as a ROS callback."""
@@ -184,6 +204,8 @@ class Loop(Inputs):
         if self._thread.feed is None:
             raise InputError("This loop has no scans: give it a source, or its engine a model.")
         model.check_geometry(self._thread.feed.angles_rad)
+        self._cancel_calibration()
+        timers.warm_up()
         if not self._thread.swap_timers(timers):
             raise RtclockError("The loop has ended: call set_model on its engine.")
 
@@ -194,16 +216,29 @@ class Loop(Inputs):
         thread = self._thread
         if thread.feed is None:
             raise InputError("This loop has no scans to calibrate on: give it a source.")
-        Calibrator(
-            thread, thread.feed, self.source, self.options.max_interval_s, self._warn
-        ).start()
+        self._cancel_calibration()
+        longest_s = self.options.max_interval_s
+        self._calibrator = Calibrator(thread, thread.feed, self.source, longest_s, self._warn)
+        self._calibrator.start()
+
+    @property
+    def calibrating(self) -> bool:
+        return self._calibrator is not None and self._calibrator.is_alive()
+
+    def _cancel_calibration(self) -> None:
+        if self._calibrator:
+            self._calibrator.cancelled = True
 
     def snapshot(self) -> Snapshot:
         """The state after the latest tick."""
         journal = self._thread.journal
         entries = journal.read(max(0, journal.written - 1), 1)[2]
-        out = entries[0]["out"] if len(entries) else self.engine.block["out"]
-        return Snapshot.of(out, self.settings.intervals)
+        if not len(entries):
+            return Snapshot.of(self.engine.block["out"], self.settings.intervals)
+        for index, asked in list(self._readings.items()):
+            if entries[0]["user_events"] < asked:  # The reading there is the one before.
+                entries[0]["out"]["intervals"][index] = np.nan
+        return Snapshot.of(entries[0]["out"], self.settings.intervals)
 
     def news(self, timeout_s: float = 0.0) -> list[Output]:
         """The output of each tick at which something happened, since the last call.

@@ -1,4 +1,4 @@
-"""Makes SIGTERM unwind `with` blocks as Ctrl-C does, so that outputs stop and files close."""
+"""Makes signals end a run in good order, so that outputs stop and files close."""
 
 import signal
 import sys
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def exit_on_sigterm() -> Iterator[None]:
-    """A program's own handler is left in place, and only the main thread can set one."""
+    """On the main thread, SIGTERM unwinds as Ctrl-C does, unless the program handles it."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
@@ -19,3 +19,17 @@ def exit_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Yields an event that SIGINT, SIGTERM or a hang-up sets. Afterwards they act as before."""
+    stop, numbers = threading.Event(), [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        numbers.append(signal.SIGHUP)  # Unless nohup asked for it to be ignored.
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from rtclock.engine.engine import Engine
 from rtclock.engine.saved_state import write_state
-from rtclock.errors import InputError
+from rtclock.errors import InputError, RtclockError
 from rtclock.runtime.timed_thread import TimedThread
+
+
+def _identity(path: Path) -> object:
+    return (path, path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 @contextmanager
@@ -19,7 +23,9 @@ def claim_state(path: str, engine: Engine) -> Iterator[None]:
     if not target.parent.is_dir():
         raise InputError(f"Cannot keep the state in {path}: its folder does not exist.")
     # The file itself is replaced at each save, so the lock needs one of its own.
-    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), thread_local=False)
+    lock = filelock.FileLock(
+        target.with_name(f".{target.name}.lock"), mode=0o666, thread_local=False
+    )
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -27,9 +33,10 @@ def claim_state(path: str, engine: Engine) -> Iterator[None]:
             f"{path} is in use by another run: stop that run, or name another state file."
         ) from None
     try:
-        if target.exists():
+        if target.exists() and _identity(target) != engine.saved_as:
             engine.resume(path)
         yield
+        engine.saved_as = _identity(target)
     finally:
         lock.release()
 
@@ -39,4 +46,7 @@ def save_checkpoint(path: str, thread: TimedThread) -> None:
         return
     copy, engine = thread.copy_state(), thread.engine
     model = thread.senses[copy.model_number].timers.model
-    write_state(path, engine, engine.block.over(copy.bytes), model)
+    try:
+        write_state(path, engine, engine.block.over(copy.bytes), model)
+    except OSError as error:
+        raise RtclockError(f"{path} could not be saved: {error.strerror or error}") from error

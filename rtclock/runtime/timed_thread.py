@@ -92,7 +92,7 @@ class TimedThread:
             lateness_counts=BUCKETS,
             step_counts=BUCKETS,
         )
-        rings = [self.answers, self.user_events, *([link.events] if link else [])]
+        rings = [self.user_events, self.answers, *([link.events] if link else [])]
         return Block(
             LOOP,
             timers_address=self.engine.timers.address,
@@ -170,7 +170,6 @@ class TimedThread:
 
     def swap_timers(self, timers: TimerBank) -> bool:
         """Perceive with another model from the next tick on. False if the loop has ended."""
-        timers.warm_up()
         with self._mail_lock:
             self.senses.append(_senses(timers))
             self.block["mail_ring"] = self.senses[-1].requests.block.address

@@ -20,7 +20,8 @@ class Watch:
     def __init__(self, thread: TimedThread, source: Source | None, warn: Warnings) -> None:
         self._thread, self._source, self._warn = thread, source, warn
         self._journal = RingReader(thread.journal)
-        self._faults = self._unclaimed = 0
+        self._before = thread.engine.block["out"].copy()
+        self._faults, self._unclaimed = 0, int(self._before["unclaimed_rewards"])
         self._link_health = "ok"
         self._ticked_s = time.monotonic()
         self.law_failure: str | None = None
@@ -41,7 +42,8 @@ class Watch:
                 self._warn("link", f"link: {health}")
 
     def _report_faults(self, outs: np.ndarray) -> None:
-        starting = (outs["scans"] == 0) & (outs["time_s"] < _FIRST_SCAN_S)
+        starting = outs["time_s"] < self._before["time_s"] + _FIRST_SCAN_S
+        starting &= outs["scans"] == self._before["scans"]
         faults = np.where(starting, outs["faults"] & ~Fault.STALE_SCANS, outs["faults"])
         for fault in faults_in(int(np.bitwise_or.reduce(faults)) & ~self._faults):
             if not (fault == Fault.STALE_SCANS and self._source and self._source.finished):

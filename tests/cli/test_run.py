@@ -66,6 +66,13 @@ def test_a_service_reports_ready_and_any_signal_leaves_usable_files(
         main(["replay", str(tmp_path / "log")])
 
 
+def test_a_full_disk_under_the_messages_does_not_stop_a_run(sim_model_file):
+    with Path("/dev/full").open("w") as full:
+        command = [*RUN, "--model", sim_model_file, "--duration", "0.2", "--json"]
+        ran = subprocess.run(command, stderr=full, stdout=subprocess.PIPE)
+    assert json.loads(ran.stdout)["ticks"] > 0
+
+
 def test_a_terminal_gets_the_live_view(sim_model_file):
     ours, theirs = pty.openpty()
     command = [*RUN, "--model", sim_model_file, "--duration", "1"]

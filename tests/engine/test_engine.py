@@ -113,6 +113,13 @@ def test_a_trial_in_a_still_scene_is_counted_and_not_learned_from(sim_model):
     assert (learned(world.engine) == before).all()
 
 
+def test_a_trial_far_past_the_longest_interval_is_not_learned_from_however_it_felt(sim_model):
+    world = World(Engine(sim_model, tick_s=TICK_S), speed=0.25)
+    output = world.trial(12.0)
+    assert output.estimate.seconds < 5
+    assert (output.outcome, output.estimate.informative) == (Outcome.UNINFORMATIVE, False)
+
+
 def test_a_numbered_tone_recovers_from_a_lost_one(world):
     world.run(0.3)
     world.engine.push_tone(2)
@@ -139,7 +146,8 @@ def test_intervals_overlap_and_one_can_follow_another_at_once(world):
     engine.read_interval(1)
     engine.read_interval(2)
     second = world.run(2 * TICK_S)[-1].intervals
-    assert first[0] is second[2] is None
+    assert first[0] is None
+    assert not second[2].informative
     assert first[1].seconds < second[1].seconds < second[0].seconds
 
 

@@ -7,6 +7,7 @@ from rosbags.highlevel import AnyReader
 
 import rtclock
 from rtclock import Engine, InputError, Loop
+from rtclock.kernels.events import Channel, Event
 from rtclock.kernels.loop_slot import JOURNAL
 from rtclock.recordings.mcap import read_messages
 from rtclock.runtime import timed_thread
@@ -16,7 +17,7 @@ from rtclock.runtime.log.picture import draw_run
 from rtclock.runtime.log.writer import LogWriter, rewrite_log
 from rtclock.runtime.sources import SimulatorSource
 from rtclock.trial_table import DISCRIMINATION_COLUMNS
-from tests.runtime.fakes import wait_until
+from tests.runtime.fakes import FakeLink, wait_until
 
 TASKS = {
     "discrimination": rtclock.DiscriminationTask((0.4, 0.8), boundary_s=0.6, pause_s=0.05),
@@ -114,6 +115,16 @@ def test_the_tables_and_the_picture_show_the_run(recorded):
     assert history.timing["missed"].sum() == recorded[1].timing().missed
     drawn = draw_run(history, "run").axes[0].lines[-1].get_ydata()
     np.testing.assert_array_equal(drawn, trials["interval_s"])
+
+
+def test_a_new_model_after_a_rigs_event_replays(sim_model, tmp_path):
+    link, path = FakeLink(), tmp_path / "run.mcap"
+    with Loop(Engine(sim_model, intervals=0), link=link, record=path) as loop:
+        link.send(Event.REWARD, Channel.FIXED_INTERVAL, 99, 1.0)
+        wait_until(lambda: loop.snapshot().unclaimed_rewards)
+        loop.set_model(sim_model)
+        time.sleep(0.05)
+    assert rtclock.replay(path).identical
 
 
 def test_a_log_is_not_overwritten_unasked(recorded):

@@ -104,6 +104,43 @@ def test_a_live_sensor_is_listened_to_first(sim_model):
     assert robot.time_s >= 45
 
 
+def steady_law(scan_m, now, state, commands):
+    commands[0] = 0.8
+
+
+def test_nothing_under_way_carries_over_into_a_second_loop(sim_model, tmp_path):
+    engine, link = Engine(sim_model, **PATIENT), FakeLink()
+    engine.push_tone()
+    with Loop(engine, law=steady_law, state=tmp_path / "state") as loop:
+        assert loop.snapshot().faults == (Fault.STALE_SCANS,)
+        loop.push_scan(rtclock.SimulatedRobot().scan())
+        wait_until(lambda: loop.snapshot().commands[0])
+    with Loop(engine, link=link, state=tmp_path / "state") as loop:
+        loop.push_tone()
+        next_output(loop, lambda output: output.outcome == Outcome.HOLE)
+        assert loop.snapshot().faults == (Fault.STALE_SCANS,)
+    assert set(link.received()["kind"]) == {Command.SAFE}
+    with pytest.raises(RtclockError, match="has ended"):
+        loop.push_tone()
+
+
+def test_a_reading_is_never_the_one_before(sim_model):
+    with SimulatorSource() as source, Loop(Engine(sim_model, tick_s=0.05), source) as loop:
+        loop.start_interval()
+        time.sleep(0.3)
+        loop.read_interval()
+        wait_until(lambda: loop.snapshot().intervals[0])
+        loop.read_interval()
+        assert loop.snapshot().intervals[0] is None
+
+
+def test_no_act_is_made_while_outputs_are_held_safe():
+    engine = Engine(fixed_interval=rtclock.FixedIntervalTask(0.1))
+    with Loop(engine, SimulatorSource(), duration_s=0.3) as loop:  # Never opened, so never a scan.
+        loop.wait()
+    assert (loop.snapshot().acts, loop.snapshot().offered) == (0, 3)
+
+
 def test_nothing_is_driven_until_a_task_is_named():
     link = FakeLink()
     with Loop(Engine(fixed_interval=rtclock.FixedIntervalTask()), link=link) as loop:

@@ -32,7 +32,8 @@ def unpack(message: bytes) -> tuple[int, int, bytes]:
         frame = message[_BLOB_START + _COUNTS.size :]
         if not 0 <= zstandard.frame_content_size(frame) <= _MAX_UNPACKED_BYTES:
             raise ValueError("its size is impossible")
-        return *_COUNTS.unpack_from(message, _BLOB_START), zstandard.decompress(frame)
+        ticks, count = _COUNTS.unpack_from(message, _BLOB_START)
+        return ticks, count, zstandard.decompress(frame)
     except zstandard.ZstdError as error:
         raise ValueError(str(error)) from error
 

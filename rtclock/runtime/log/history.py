@@ -50,7 +50,8 @@ class History:
 
     def fixed_interval_trials(self) -> Table:
         """A trial ends when its reward is collected, or else when the next one is offered."""
-        rows, acts, rewards = [], 0, 0
+        rows: list[tuple[float, int, int]] = []
+        acts = rewards = 0
         for out in self.outs[["time_s", "offered", "acts", "rewarded_acts"]].tolist():
             time_s, offered, all_acts, all_rewards = out
             while offered > len(rows) + 1:
@@ -77,9 +78,8 @@ def read_history(path: FilePath) -> History:
         lacking, ticks = lacking + part.first - ticks, part.first + len(entries)
         outs.append(out[(out["news"] != 0) | (np.diff(out["offered"], prepend=offered) != 0)])
         offered = out["offered"][-1]
-        missed = out["elapsed"] - 1
-        lateness_ns = entries["lateness_ns"] + missed * log.settings["engine"]["tick_s"] * 1e9
-        rows.append((out["time_s"][-1], missed.sum(), lateness_ns.max(), entries["step_ns"].max()))
+        worst_ns = entries["lateness_ns"].max(), entries["step_ns"].max()
+        rows.append((out["time_s"][-1], out["elapsed"].sum() - len(out), *worst_ns))
     if lacking:
         warnings.warn(f"{path} lacks {lacking:,} ticks, and any trials in them", stacklevel=1)
     times_s, missed, lateness_ns, step_ns = np.array(rows).reshape(-1, 4).T

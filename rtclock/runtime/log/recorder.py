@@ -5,6 +5,7 @@ import time
 import msgspec
 import numpy as np
 
+from rtclock.errors import RtclockError
 from rtclock.kernels.agent import Action
 from rtclock.kernels.engine_state import INPUT_EVENT, EngineEvent, News
 from rtclock.kernels.events import Event
@@ -29,7 +30,7 @@ class Recorder:
         self._ticks = RingReader(thread.journal)
         self._scans = RingReader(thread.feed) if thread.feed else None
         self._unwritten_ticks = self._unwritten_scans = 0
-        self._keyframe_due_s = 0.0
+        self._keyframe_due_s, self._last_write_failed = 0.0, False
         self._writer = LogWriter(path, overwrite)
         settings = {
             "engine": msgspec.to_builtins(thread.engine.settings, enc_hook=lambda v: v.tolist()),
@@ -40,7 +41,11 @@ class Recorder:
         self._add_blob(HEADER, pack_archive(settings, {"tick": np.empty(0, JOURNAL)}))
         self._add_keyframe()
         self._models_written = self._add_models(0)
-        self._writer.commit()
+        try:
+            self._writer.commit()
+        except OSError as error:
+            self._writer.abandon()
+            raise RtclockError(f"Cannot write {path}: {error.strerror or error}") from error
 
     @property
     def dropped_ticks(self) -> int:
@@ -67,8 +72,9 @@ class Recorder:
         cause = "the disk is too slow"
         try:
             self._writer.commit(sync=keyframe_due)
-            self._models_written = models
+            self._models_written, self._last_write_failed = models, False
         except OSError as error:
+            self._last_write_failed = True
             self._unwritten_ticks += len(entries)
             self._unwritten_scans += scans
             self._keyframe_due_s, cause = 0.0, error.strerror or str(error)
@@ -80,7 +86,10 @@ class Recorder:
         self._keyframe_due_s = 0.0
         self.write()
         try:
-            self._writer.close()
+            if self._last_write_failed:  # The missing end then tells every reader so.
+                self._writer.abandon()
+            else:
+                self._writer.close()
         except OSError as error:
             log.warning("%s has no index (%s); `rtclock rewrite` adds one", self._path, error)
         if self.dropped_ticks or self.dropped_scans:

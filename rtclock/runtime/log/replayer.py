@@ -149,7 +149,8 @@ class Replayer:
                 if name != "inputs" and value.tobytes() != ours[name].tobytes():
                     raise _DiffersError(f"the state's {name} differs from the keyframe's")
         elif keyframe.model_number in self._models or saved.size == engine.block.bytes.size:
-            engine.use_timers(engine.new_timers(self._models.get(keyframe.model_number)))
+            if model := self._models.get(keyframe.model_number):
+                engine.use_timers(engine.new_timers(model))
             if saved.size != engine.block.bytes.size + engine.timers.bytes.size:
                 raise self._other_build()
             engine.block.restore(logged.export())

@@ -91,6 +91,12 @@ class LogWriter:
             with suppress(OSError):  # Pipes and some file systems cannot.
                 os.fsync(self._file.fileno())
 
+    def abandon(self) -> None:
+        """Close the file without an end, or remove it if nothing was written."""
+        self._file.close()
+        if not self._batch.committed and self._path.is_file():
+            self._path.unlink()
+
     def close(self) -> None:
         with self._file:
             self.commit()
