@@ -13,7 +13,13 @@ from firmware_bridge.lidar.identify import describe_bytes
 from firmware_bridge.lidar.models import MODELS
 from firmware_bridge.lidar.station import BACKLOG_BYTES, Station
 from firmware_bridge.lidar.stream import CHUNK_BYTES
-from firmware_bridge.ports import PortBusyError, close_port, describe_path, open_port
+from firmware_bridge.ports import (
+    PortBusyError,
+    PortMissingError,
+    close_port,
+    describe_path,
+    open_port,
+)
 from rtclock.errors import DeviceError
 
 _LONGEST_NAP_MS = 25
@@ -43,14 +49,14 @@ class Connection:
         self._target = ""
         self._started = self._was_scanning = False
 
-    def connect(self, wait_for_port: bool) -> None:
-        """Raises for what waiting will not mend."""
+    def connect(self, wait_for_port: bool, was_there: bool) -> None:
+        """Raises for what waiting will not mend. A port that `was_there` may come back."""
         deadline_s = time.monotonic() + self.timeouts.busy_s
         while True:
             try:
                 return self._start()
             except DeviceError as error:
-                if wait_for_port:
+                if wait_for_port or (was_there and isinstance(error, PortMissingError)):
                     return self._report(str(error))
                 if not isinstance(error, PortBusyError) or time.monotonic() > deadline_s:
                     raise

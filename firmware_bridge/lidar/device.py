@@ -67,7 +67,8 @@ class Lidar:
             raise InputError(f"The {row.title} has no modes: leave out mode.")
         if compiled_reader and not libc.AVAILABLE:
             raise InputError("compiled_reader needs 64-bit Linux: leave it out.")
-        if os.name == "posix" and not (wait_for_port or os.access(port, os.F_OK)):
+        was_there = os.access(port, os.F_OK)
+        if os.name == "posix" and not (wait_for_port or was_there):
             open_port(port, row.bauds[0]).close()  # Says what is wrong, before anything compiles.
         self.model, self.port = model, os.fspath(port)
         capture = Capture(model, port, mode) if Path(port).is_file() else None
@@ -93,7 +94,7 @@ class Lidar:
             self._connection = Connection(
                 model, self.port, driver, self._station, timeouts or Timeouts(), self._stopping
             )
-            self._connection.connect(wait_for_port)
+            self._connection.connect(wait_for_port, was_there)
             bell_fd = self._bell.fileno() if compiled_reader else None
             self._begin(partial(self._connection.run, bell_fd, self._ring))
         except BaseException:

@@ -136,17 +136,17 @@ def move_head(s: Record, head_deg: float) -> bool:
 
 
 @helper
-def follow_clock(s: Record, stamp_ms: int, wrap_ms: int, longest_gap_ms: int, points: int) -> None:
+def follow_clock(s: Record, stamp_ms: int, wrap_ms: int, longest_gap_ms: int, points: int) -> bool:
     """Steer the next `points` times towards the sensor's clock, without its millisecond steps.
 
     A step back is a wrap if that leaves at most `longest_gap_ms`, and otherwise a restart.
+    Returns whether the clock jumped, by a restart or a longer gap.
     """
     elapsed_ms = (stamp_ms - s.stamp_ms) % wrap_ms
-    if s.clocked and elapsed_ms > longest_gap_ms:
-        break_turn(s)
-        if stamp_ms < s.stamp_ms or elapsed_ms > wrap_ms // 2:
-            s.clock_restarts += 1
-            s.clocked = False
+    jumped = s.clocked and elapsed_ms > longest_gap_ms
+    if jumped and (stamp_ms < s.stamp_ms or elapsed_ms > wrap_ms // 2):
+        s.clock_restarts += 1
+        s.clocked = False
     s.clock_s += elapsed_ms / 1000.0
     if not s.clocked or s.clock_s < s.time_s - _CLOCK_STUCK_S:
         s.clock_s = s.time_s
@@ -155,6 +155,7 @@ def follow_clock(s: Record, stamp_ms: int, wrap_ms: int, longest_gap_ms: int, po
     s.slew_s = max(_CLOCK_GAIN * (s.clock_s - s.time_s) / points, -0.5 * s.sample_s)
     s.stamp_ms = stamp_ms
     s.clocked = True
+    return jumped
 
 
 @helper

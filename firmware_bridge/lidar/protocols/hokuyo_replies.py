@@ -13,6 +13,7 @@ from firmware_bridge.lidar.stream import (
     STREAM,
     add_point,
     begin_turn,
+    break_turn,
     follow_clock,
     u8,
     u16,
@@ -157,7 +158,8 @@ def _read_scan(s: Record, notes: Record, echo: Bytes, body: Bytes) -> bool:
         for index in range(_KEYS.size):
             known[index] = _URG_04LX[index] if last <= _URG_LAST_STEP else _UTM_30LX[index]
     s.sample_s = cluster * 60.0 / (known[_RPM] * known[_STEPS])
-    follow_clock(s, _base64(body, 0, 4), CLOCK_WRAP_MS, _LONGEST_GAP_MS, points)
+    if follow_clock(s, _base64(body, 0, 4), CLOCK_WRAP_MS, _LONGEST_GAP_MS, points):
+        break_turn(s)
     begin_turn(s)
     lines = body[_STAMP_SIZE:]
     for point in range(points):

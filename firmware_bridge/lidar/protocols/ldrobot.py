@@ -8,6 +8,7 @@ from firmware_bridge.lidar.stream import (
     STREAM,
     add_point,
     begin_turn,
+    break_turn,
     follow_clock,
     metres,
     move_head,
@@ -22,6 +23,7 @@ CLOCK_WRAP_MS = 30_000
 _SIZE = 47
 _TURN = 36_000  # In hundredths of a degree.
 _LONGEST_GAP_MS = 70  # Less than a turn, so that a gap never joins two of them.
+_SEAM_DEG = 10.0  # A packet's span. A gap this near to the zero spoils neither turn.
 _RATE_GAIN = 0.02  # One packet's span gives the sample rate only to within a tenth.
 
 
@@ -52,7 +54,10 @@ def parse(address: int) -> int:
     if speed_deg_per_s and step:
         sample_s = step / 100.0 / speed_deg_per_s
         s.sample_s += (sample_s - s.sample_s) * (_RATE_GAIN if s.clocked else 1.0)
-    follow_clock(s, u16(data, 44), CLOCK_WRAP_MS, _LONGEST_GAP_MS, POINTS)
+    jumped = follow_clock(s, u16(data, 44), CLOCK_WRAP_MS, _LONGEST_GAP_MS, POINTS)
+    between_turns = max(min(s.head_deg, 360.0 - s.head_deg), first / 100.0) < _SEAM_DEG
+    if jumped and not between_turns:
+        break_turn(s)
     for point in range(POINTS):
         angle = first + point * step
         angle_deg = (angle - _TURN if angle >= _TURN else angle) / 100.0

@@ -121,10 +121,10 @@ class Rplidar(Bare):
 
 
 class Ld06(Bare):
-    clock_ms, packet_ms = 29_500, 2.5
+    clock_ms, packet_ms, turn_ms = 29_500, 2.5, 0
 
     def turn(self):
-        data = b""
+        data, self.clock_ms = b"", self.clock_ms + self.turn_ms
         for first in range(0, 36_000, 900):
             body = struct.pack("<BBHH", 0x54, 0x2C, 3600, first)
             body += b"".join(

@@ -1,3 +1,4 @@
+import threading
 from contextlib import ExitStack
 
 import pytest
@@ -18,16 +19,29 @@ def port(tmp_path):
 
 
 @pytest.fixture
+def own_port(port):
+    """Gives `port` to the test's thread, and another to each case that runs side by side."""
+    owner = threading.current_thread()
+
+    def path():
+        thread = threading.current_thread()
+        return port if thread is owner else port.with_name(thread.name)
+
+    return path
+
+
+@pytest.fixture
 def stack():
     with ExitStack() as opened:
         yield opened
 
 
 @pytest.fixture
-def emulate(stack, port):
-    """Starts an emulator on `port`."""
+def emulate(stack, own_port):
+    """Starts an emulator on this thread's port."""
 
-    def start(model, faults=None, room=oval, path=port, **settings):
+    def start(model, faults=None, room=oval, path=None, **settings):
+        path = path or own_port()
         faults = firmware_bridge.Faults(**faults or {})
         emulator = firmware_bridge.LidarEmulator(model, path, room=room, faults=faults, **settings)
         return stack.enter_context(emulator)
@@ -36,11 +50,11 @@ def emulate(stack, port):
 
 
 @pytest.fixture
-def connect(stack, port):
-    """Opens a Lidar on `port`."""
+def connect(stack, own_port):
+    """Opens a Lidar on this thread's port."""
 
     def start(model, timeouts=QUICK, **settings):
-        lidar = firmware_bridge.Lidar(reader_of(model), port, timeouts=timeouts, **settings)
+        lidar = firmware_bridge.Lidar(reader_of(model), own_port(), timeouts=timeouts, **settings)
         return stack.enter_context(lidar)
 
     return start

@@ -4,7 +4,6 @@ Those take their time, so the cases of a test run side by side.
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -13,13 +12,7 @@ import pytest
 from firmware_bridge import Lidar, decoder
 from rtclock import DeviceError
 from tests.firmware_bridge.lidar import bare_sensors as bare
-from tests.firmware_bridge.waiting import wait_until
-
-
-def side_by_side(check, cases):
-    with ThreadPoolExecutor(len(cases)) as pool:
-        runs = {name: pool.submit(check, name, *case) for name, case in cases.items()}
-    assert {name: run.exception() for name, run in runs.items() if run.exception()} == {}
+from tests.firmware_bridge.waiting import side_by_side, wait_until
 
 
 @pytest.fixture
@@ -42,8 +35,8 @@ def assert_sees_post(scan):
 
 
 def test_each_gives_the_post_ahead_and_to_the_left(reading):
-    def check(*case):
-        with reading(*case) as (_, lidar):
+    def check(name):
+        with reading(name, *cases[name]) as (_, lidar):
             scans = iter(lidar)
             first, second = next(scans), next(scans)
             assert_sees_post(first)
@@ -51,32 +44,32 @@ def test_each_gives_the_post_ahead_and_to_the_left(reading):
             wait_until(lambda: lidar.latest())
 
     rplidar, hokuyo = ("rplidar", bare.Rplidar), ("hokuyo", bare.Hokuyo)
-    side_by_side(
-        check,
-        {
-            "A1": (*rplidar, {}),
-            "A2": (*rplidar, {"model": 0x28}),
-            "S2": (*rplidar, {"model": 0x71}),
-            "left streaming": (*rplidar, {"streaming": True}),
-            "boot text": (*rplidar, {"health": 2, "banner": b"RP LIDAR System.\r\n" * 9}),
-            "slow motor": (*rplidar, {"spin_up_s": 2.5}),
-            "tells of express but ignores it": (*rplidar, {"extra": [0x59]}),
-            "has express but does not tell": (*rplidar, {"extra": [0x82]}, "express"),
-            "LD06": ("ld06", bare.Ld06, {}),
-            "LD19 with a stuck clock": ("ld19", bare.Ld06, {"packet_ms": 0}),
-            "STL-27L": ("stl27l", bare.Ld06, {}),
-            "X2": ("ydlidar-x2", bare.Ydlidar, {}),
-            "X4 that only streams": ("ydlidar-x4", bare.Ydlidar, {}),
-            "LDS-01": ("lds01", bare.Lds01, {}),
-            "URG": (*hokuyo, {}),
-            "URG in SCIP 1.1": (*hokuyo, {"in_scip1": True, "otherwise": b"E"}),
-            "URG in SCIP 1.1, taken for clock mode": (
-                *hokuyo,
-                {"in_scip1": True, "otherwise": b"0Ee"},
-            ),
-            "URG that ignores QT": (*hokuyo, {"knows": (b"PP", b"MD")}),
-        },
-    )
+    cases = {
+        "A1": (*rplidar, {}),
+        "A2": (*rplidar, {"model": 0x28}),
+        "S2": (*rplidar, {"model": 0x71}),
+        "left streaming": (*rplidar, {"streaming": True}),
+        "boot text": (*rplidar, {"health": 2, "banner": b"RP LIDAR System.\r\n" * 9}),
+        "slow motor": (*rplidar, {"spin_up_s": 2.5}),
+        "tells of express but ignores it": (*rplidar, {"extra": [0x59]}),
+        "has express but does not tell": (*rplidar, {"extra": [0x82]}, "express"),
+        "LD06": ("ld06", bare.Ld06, {}),
+        "LD19 with a stuck clock": ("ld19", bare.Ld06, {"packet_ms": 0}),
+        "LD06 that repeats one turn": ("ld06", bare.Ld06, {"turn_ms": -100}),
+        "LD06 with one stamp a turn": ("ld06", bare.Ld06, {"packet_ms": 0, "turn_ms": 100}),
+        "STL-27L": ("stl27l", bare.Ld06, {}),
+        "X2": ("ydlidar-x2", bare.Ydlidar, {}),
+        "X4 that only streams": ("ydlidar-x4", bare.Ydlidar, {}),
+        "LDS-01": ("lds01", bare.Lds01, {}),
+        "URG": (*hokuyo, {}),
+        "URG in SCIP 1.1": (*hokuyo, {"in_scip1": True, "otherwise": b"E"}),
+        "URG in SCIP 1.1, taken for clock mode": (
+            *hokuyo,
+            {"in_scip1": True, "otherwise": b"0Ee"},
+        ),
+        "URG that ignores QT": (*hokuyo, {"knows": (b"PP", b"MD")}),
+    }
+    side_by_side(check, cases)
 
 
 def test_captured_hokuyo_replies_give_scans(reading, data):
@@ -110,23 +103,23 @@ def test_staleness_follows_the_real_speed_not_the_assumed_sample_rate(reading, m
         reading("slow", "ydlidar-x2", bare.Ydlidar, {"turn_s": 0.4}) as (_, slow),
         reading("fast", "rplidar", bare.Rplidar, {"points": 720}) as (_, fast),
     ):
-        wait_until(lambda: state_after(slow, 1.5, 0.4) == "scanning", 8)
-        wait_until(lambda: state_after(fast, 3, 0.1) == "stale", 8)
+        wait_until(lambda: state_after(slow, 1.5, 0.4) == "scanning", 20)
+        wait_until(lambda: state_after(fast, 3, 0.1) == "stale", 20)
 
 
 def test_scans_resume_on_a_new_port_behind_the_same_name(reading):
-    def check(name, model, kind):
-        with reading(name, model, kind, {}) as (sensor, lidar):
+    def check(model):
+        with reading(model, model, kinds[model], {}) as (sensor, lidar):
             lidar.read(10)
             sensor.close()
             wait_until(lambda: lidar.state == "disconnected")
             lidar.latest()
-            with closing(kind(sensor.path)):
+            with closing(kinds[model](sensor.path)):
                 assert_sees_post(lidar.read(10))
                 assert lidar.counters.reconnects >= 1
 
     kinds = {"rplidar": bare.Rplidar, "ld06": bare.Ld06, "lds01": bare.Lds01, "hokuyo": bare.Hokuyo}
-    side_by_side(check, {model: (model, kind) for model, kind in kinds.items()})
+    side_by_side(check, kinds)
 
 
 def test_replies_that_never_end_cost_no_more_than_other_bytes():

@@ -4,6 +4,7 @@ import errno
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from firmware_bridge import Lidar, Timeouts
 from firmware_bridge.emulators.rplidar import Rplidar
 from firmware_bridge.emulators.spinning import YdlidarX4
 from firmware_bridge.emulators.terminal import PseudoTerminal
+from firmware_bridge.lidar import connection, device
 from firmware_bridge.lidar.protocols import rplidar
 from firmware_bridge.ports import open_port
 from rtclock import DeviceError, RtclockError
@@ -22,7 +24,7 @@ from tests.firmware_bridge.lidar.support import (
     oval,
     sensor_for,
 )
-from tests.firmware_bridge.waiting import wait_until
+from tests.firmware_bridge.waiting import side_by_side, wait_until
 
 RESET = rplidar.request(rplidar.RESET)
 
@@ -31,31 +33,39 @@ def test_01_a_sensor_left_streaming_connects_first_time(emulate, connect):
     def descriptor_lookalike(angles_rad):
         return np.full(angles_rad.size, 0x5AA5 / 1000)
 
-    emulator = emulate(
-        "rplidar-c1", {"bytes_after_stop": 200}, descriptor_lookalike, max_range_m=30, turn_hz=30
-    )
-    for attempt in range(20):
-        with emulator._lock:
-            emulator.sensor.receive(emulator.sensor.start_request)
-        time.sleep(0.005 + attempt * 0.0007)
-        asked = len(emulator.requests)
-        with connect("rplidar") as lidar:
-            assert np.nanmedian(lidar.read(10).ranges_m) == pytest.approx(23.205)
-        assert emulator.requests[asked:].count(rplidar.request(rplidar.GET_INFO)) == 1
-        wait_until(lambda: not emulator.sensor.streaming)
+    def check(first_attempt):
+        settings = {"room": descriptor_lookalike, "max_range_m": 30, "turn_hz": 30}
+        emulator = emulate("rplidar-c1", {"bytes_after_stop": 200}, **settings)
+        for attempt in range(first_attempt, first_attempt + 5):
+            with emulator._lock:
+                emulator.sensor.receive(emulator.sensor.start_request)
+            time.sleep(0.005 + attempt * 0.0007)
+            asked = len(emulator.requests)
+            with connect("rplidar") as lidar:
+                assert np.nanmedian(lidar.read(10).ranges_m) == pytest.approx(23.205)
+            assert emulator.requests[asked:].count(rplidar.request(rplidar.GET_INFO)) == 1
+            wait_until(lambda: not emulator.sensor.streaming)
+
+    side_by_side(check, range(0, 20, 5))
 
 
-@pytest.mark.parametrize("banner", [b"", b"RP LIDAR\r\n", Rplidar.banner * 5])
-def test_02_boot_text_after_a_reset_is_skipped(emulate, connect, banner):
-    emulator = emulate("rplidar", {"health_code": 7}, banner=banner)
-    assert_sees_oval(connect("rplidar").read(10))
-    assert emulator.requests.count(RESET) == 1
+def test_02_boot_text_after_a_reset_is_skipped(emulate, connect):
+    def check(banner):
+        emulator = emulate("rplidar", {"health_code": 7}, banner=banner)
+        assert_sees_oval(connect("rplidar").read(10))
+        assert emulator.requests.count(RESET) == 1
+
+    side_by_side(check, [b"", b"RP LIDAR\r\n", Rplidar.banner * 5])
 
 
 def test_03_a_slow_motor_is_waited_for(emulate, connect):
-    emulate("rplidar", {"start_delay_s": 2.5})
+    """The bare sensors have one that takes 2.5 s."""
+    emulator = emulate("rplidar", {"start_delay_s": 1000})
     lidar = connect("rplidar")
     assert (lidar.state, lidar.health(), lidar.latest()) == ("starting", "starting", None)
+    with emulator._lock:
+        emulator.faults.start_delay_s = 0
+        emulator.sensor._start()
     assert_sees_oval(next(iter(lidar)))
 
 
@@ -65,11 +75,13 @@ def test_03_a_motor_that_never_turns_is_named(emulate, connect):
         next(iter(connect("rplidar", Timeouts(start_s=0.3))))
 
 
-@pytest.mark.parametrize("model", ["rplidar-a3", "rplidar-s2"])
-def test_04_the_baud_rate_is_found(emulate, connect, model):
-    emulator = emulate(model, {"strict_baud": True})
-    assert_sees_oval(connect(model).read(10))
-    assert emulator._terminal.baud == emulator.sensor.baud
+def test_04_the_baud_rate_is_found(emulate, connect):
+    def check(model):
+        emulator = emulate(model, {"strict_baud": True})
+        assert_sees_oval(connect(model).read(10))
+        assert emulator._terminal.baud == emulator.sensor.baud
+
+    side_by_side(check, ["rplidar-a3", "rplidar-s2"])
 
 
 def test_04_failure_lists_the_rates_and_tells_silence_from_noise(emulate, connect):
@@ -102,13 +114,15 @@ def test_05_dtr_runs_the_motor_and_then_stops_it(
     assert levels[-1] != running
 
 
-@pytest.mark.parametrize("model", ["ydlidar-x2", "ld06"])
-def test_06_a_one_way_sensor_is_asked_nothing(emulate, connect, model):
-    emulator = emulate(model)
-    wait_until(lambda: emulator.summary()["bytes_sent"] > 37)
-    with connect(model) as lidar:
-        assert_sees_oval(lidar.read(10))
-    assert emulator.requests == b""
+def test_06_a_one_way_sensor_is_asked_nothing(emulate, connect):
+    def check(model):
+        emulator = emulate(model)
+        wait_until(lambda: emulator.summary()["bytes_sent"] > 37)
+        with connect(model) as lidar:
+            assert_sees_oval(lidar.read(10))
+        assert emulator.requests == b""
+
+    side_by_side(check, ["ydlidar-x2", "ld06"])
 
 
 def test_06_an_x4_that_answers_nothing_still_works(emulate, connect):
@@ -209,25 +223,48 @@ def test_23_a_port_that_a_service_holds_is_waited_for(emulate, connect, port, mo
     emulate("hokuyo")
     with open_port(port, 115_200) as service:
         service.write(b"AT")
-    free, really_open = threading.Event(), os.open
+    naps_s, really_open = [], os.open
+    clock = SimpleNamespace(
+        monotonic=lambda: sum(naps_s), monotonic_ns=time.monotonic_ns, sleep=naps_s.append
+    )
+    monkeypatch.setattr(connection, "time", clock)
 
     def open_unless_held(path, *rest):  # The real lock, TIOCEXCL, does not bind root.
-        if not free.is_set():
+        if clock.monotonic() < 3.0:
             raise OSError(errno.EBUSY, "Device or resource busy")
         return really_open(path, *rest)
 
     monkeypatch.setattr(serial.serialposix.os, "open", open_unless_held)
     with pytest.raises(DeviceError, match="ModemManager"):
         connect("hokuyo", IMPATIENT)
-    threading.Timer(3.0, free.set).start()
-    assert_sees_oval(connect("hokuyo").read(10))
+    naps_s.clear()
+    assert_sees_oval(connect("hokuyo", Timeouts()).read(10))
 
 
 @pytest.mark.parametrize("model", ["ld06", "rplidar"])
 def test_24_a_port_that_vanishes_is_waited_for(emulate, connect, port, model):
-    threading.Timer(0.5, PseudoTerminal(port).unplug).start()
+    terminal = PseudoTerminal(port)
+    unopened_baud = terminal.baud
+
+    def vanish_once_opened():
+        wait_until(lambda: terminal.baud != unopened_baud)
+        time.sleep(0.5)
+        terminal.unplug()
+
+    threading.Thread(target=vanish_once_opened).start()
     lidar = connect(model)
     wait_until(lambda: "brltty" in lidar.health())
     assert lidar.state == "disconnected"
     emulate(model)
+    assert_sees_oval(lidar.read(10))
+
+
+def test_24_a_port_that_vanishes_during_compilation_is_waited_for(
+    emulate, connect, port, monkeypatch
+):
+    terminal = PseudoTerminal(port)
+    monkeypatch.setattr(device, "compile_station", lambda *_, **__: terminal.unplug())
+    lidar = connect("ld06")
+    assert "brltty" in lidar.health()
+    emulate("ld06")
     assert_sees_oval(lidar.read(10))

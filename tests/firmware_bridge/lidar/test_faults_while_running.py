@@ -10,9 +10,9 @@ import pytest
 
 from firmware_bridge import Timeouts, decoder
 from firmware_bridge.lidar.protocols import rplidar
-from rtclock import DeviceError, Engine, Loop
+from rtclock import DeviceError, Engine, Loop, Outcome
 from tests.firmware_bridge.lidar.support import assert_sees_oval, stream, table, unhex
-from tests.firmware_bridge.waiting import wait_until
+from tests.firmware_bridge.waiting import side_by_side, wait_until
 
 STOP, RESET = rplidar.request(rplidar.STOP), rplidar.request(rplidar.RESET)
 DESCRIPTOR_BYTES = 7
@@ -64,15 +64,17 @@ def test_13_impossible_angles_and_noise_do_not_get_through():
     assert len(found) == len(clean) - 1
 
 
-@pytest.mark.parametrize("model", ["rplidar", "ld06", "ydlidar-x4", "lds01"])
-def test_13_a_noisy_line_gives_true_scans(emulate, connect, model):
-    emulator = emulate(model)
-    lidar = connect(model, Timeouts())
-    emulator.faults.flip_rate = 0.0002
-    if model == "ydlidar-x4":  # An 8-bit check passes one in 256 packets that lose a byte.
-        emulator.faults.drop_rate = 0.0002
-    while lidar.counters.bad_packets < 2:
-        assert_sees_oval(lidar.read(10), least_share=0.5)
+def test_13_a_noisy_line_gives_true_scans(emulate, connect):
+    def check(model):
+        emulator = emulate(model)
+        lidar = connect(model, Timeouts())
+        emulator.faults.flip_rate = 0.0002
+        if model == "ydlidar-x4":  # An 8-bit check passes one in 256 packets that lose a byte.
+            emulator.faults.drop_rate = 0.0002
+        while lidar.counters.bad_packets < 2:
+            assert_sees_oval(lidar.read(10), least_share=0.5)
+
+    side_by_side(check, ["rplidar", "ld06", "ydlidar-x4", "lds01"])
 
 
 def test_14_a_stalled_consumer_gets_the_newest_scan(emulate, connect):
@@ -131,6 +133,30 @@ def test_03_15_the_loop_keeps_its_period_while_the_sensor_starts_or_is_unplugged
         wait_until(lambda: loop.timing().scans > 1)
 
 
+def test_15_an_interval_with_a_pulled_cable_in_it_is_skipped(emulate, connect, sim_model):
+    engine, emulator = Engine(sim_model, tick_s=0.02), emulate("ld06")
+    lidar, outcomes = connect("ld06"), []
+
+    def run(ticks, scanning=True):
+        for _ in range(ticks):
+            if scanning:
+                engine.push_scan(lidar.read(10))
+            outcomes.append(engine.step(elapsed=5).outcome)
+
+    run(2)
+    engine.push_tone()
+    run(2)
+    emulator.unplug()
+    time.sleep(0.4)
+    run(4, scanning=False)
+    emulator.replug()
+    run(2)
+    engine.push_tone()
+    run(2)
+    assert [outcome for outcome in outcomes if outcome is not None] == [Outcome.HOLE]
+    assert (engine.snapshot().skipped, engine.snapshot().episodes) == (1, 0)
+
+
 def test_16_silence_is_stale_within_three_turns_and_resets_are_bounded(emulate, connect):
     emulator = emulate("rplidar-a2", {"reset_heals": False}, boot_s=0.01)
     lidar = connect("rplidar")
@@ -164,22 +190,25 @@ def test_17_one_good_copy_of_the_sum_is_enough(spoilt, points):
     assert len(decoder("lds01").feed(packet)) == points
 
 
-@pytest.mark.parametrize(
-    ("model", "last_words"),
-    [
-        ("rplidar-a1", STOP),
-        ("rplidar-a2", STOP + unhex("A5 F0 02 00 00 57")),
-        ("rplidar-s2", STOP + unhex("A5 A8 02 00 00 0F")),
-        ("ydlidar-x4", unhex("A5 65")),
-        ("hokuyo", b"QT\n"),
-        ("lds01", b"e"),
-    ],
-)
-def test_18_an_exception_stops_the_sensor(emulate, connect, model, last_words):
-    emulator = emulate(model)
-    with pytest.raises(ZeroDivisionError), connect(model) as lidar:
-        lidar.read(10).sequence / 0
-    wait_until(lambda: emulator.requests.endswith(last_words))
+def test_18_an_exception_stops_the_sensor(emulate, connect):
+    def check(case):
+        model, last_words = case
+        emulator = emulate(model)
+        with pytest.raises(ZeroDivisionError), connect(model) as lidar:
+            lidar.read(10).sequence / 0
+        wait_until(lambda: emulator.requests.endswith(last_words))
+
+    side_by_side(
+        check,
+        [
+            ("rplidar-a1", STOP),
+            ("rplidar-a2", STOP + unhex("A5 F0 02 00 00 57")),
+            ("rplidar-s2", STOP + unhex("A5 A8 02 00 00 0F")),
+            ("ydlidar-x4", unhex("A5 65")),
+            ("hokuyo", b"QT\n"),
+            ("lds01", b"e"),
+        ],
+    )
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM])

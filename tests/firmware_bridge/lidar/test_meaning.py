@@ -10,7 +10,8 @@ from firmware_bridge.emulators.hokuyo import base64, scan_reply
 from firmware_bridge.emulators.lidar import make_sensor
 from firmware_bridge.lidar.models import FORMATS
 from firmware_bridge.lidar.station import Station
-from tests.firmware_bridge.lidar.support import assert_sees_oval, oval, sensor_for, stream
+from tests.firmware_bridge.lidar.support import assert_sees_oval, oval, sensor_for, stream, table
+from tests.firmware_bridge.waiting import side_by_side
 
 POST_RAD, POST_M = math.atan2(0.5, 1.0), math.hypot(1.0, 0.5)
 
@@ -25,15 +26,17 @@ def post_position(seen):
     return position.real, position.imag
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_19_every_model_puts_a_post_ahead_and_to_the_left(emulate, connect, model):
-    emulate(model, room=room_with_post)
-    lidar = connect(model)
-    scan, points = lidar.read(10), lidar.points()
-    assert post_position(scan) == pytest.approx((1.0, 0.5), abs=0.02)
-    assert post_position(points) == pytest.approx((1.0, 0.5), abs=0.02)
-    assert (np.diff(points.times_s) > 0).all()
-    assert points.times_s[-1] + lidar.clock_offset_s == pytest.approx(scan.time_s, abs=1.0)
+def test_19_every_model_puts_a_post_ahead_and_to_the_left(emulate, connect):
+    def check(model):
+        emulate(model, room=room_with_post)
+        lidar = connect(model)
+        scan, points = lidar.read(10), lidar.points()
+        assert post_position(scan) == pytest.approx((1.0, 0.5), abs=0.02)
+        assert post_position(points) == pytest.approx((1.0, 0.5), abs=0.02)
+        assert (np.diff(points.times_s) > 0).all()
+        assert points.times_s[-1] + lidar.clock_offset_s == pytest.approx(scan.time_s, abs=1.0)
+
+    side_by_side(check, MODELS)
 
 
 @pytest.mark.parametrize(
@@ -49,15 +52,17 @@ def test_19_mounting_is_a_setting(emulate, connect, mounting, expected):
     assert post_position(connect("ld06", **mounting).read(10)) == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("model", ["ld06", "rplidar-a2", "ydlidar-x2"])
-def test_20_scans_keep_their_size_as_the_speed_wanders(emulate, connect, model):
-    emulate(model, {"spin_up_s": 0.4, "speed_wander": 0.05})
-    lidar = connect(model, beams=720)
-    for _ in range(5):
-        scan = lidar.read(10)
-        np.testing.assert_allclose(np.degrees(scan.angles_rad), np.arange(720) / 2)
-        assert_sees_oval(scan, least_share=0.99)
-    assert len(set(np.diff(np.flatnonzero(lidar.points().begins_turn)))) > 1
+def test_20_scans_keep_their_size_as_the_speed_wanders(emulate, connect):
+    def check(model):
+        emulate(model, {"spin_up_s": 0.4, "speed_wander": 0.05})
+        lidar = connect(model, beams=720)
+        for _ in range(5):
+            scan = lidar.read(10)
+            np.testing.assert_allclose(np.degrees(scan.angles_rad), np.arange(720) / 2)
+            assert_sees_oval(scan, least_share=0.99)
+        assert len(set(np.diff(np.flatnonzero(lidar.points().begins_turn)))) > 1
+
+    side_by_side(check, ["ld06", "rplidar-a2", "ydlidar-x2"])
 
 
 @pytest.mark.parametrize("name", ["ld06", "lds01", "rplidar-standard", "ydlidar"])
@@ -115,19 +120,21 @@ def test_22_bursts_do_not_show_in_the_times_of_scans(emulate, connect):
     assert_sees_oval(connect("ld06").read(10))
 
 
-@pytest.mark.parametrize("mode", ["standard", "express", "ultra", "dense"])
-def test_25_every_rplidar_stream_shows_the_same_room(emulate, connect, mode):
-    def spiral(angles_rad):
-        return 0.4 + angles_rad
+def test_25_every_rplidar_stream_shows_the_same_room(emulate, connect):
+    def check(mode):
+        def spiral(angles_rad):
+            return 0.4 + angles_rad
 
-    emulate("rplidar-c1" if mode == "dense" else "rplidar", room=spiral)
-    lidar = connect("rplidar", mode=mode)
-    lidar.read(10)
-    points = lidar.points()
-    clear = np.isfinite(points.ranges_m) & (np.abs(points.angles_rad - math.pi) < 3.1)
-    assert lidar._station.decoder.name == f"rplidar-{mode}"
-    assert clear.mean() > 0.9
-    assert np.degrees(np.abs(points.ranges_m - spiral(points.angles_rad))[clear]).max() < 1
+        emulate("rplidar-c1" if mode == "dense" else "rplidar", room=spiral)
+        lidar = connect("rplidar", mode=mode)
+        lidar.read(10)
+        points = lidar.points()
+        clear = np.isfinite(points.ranges_m) & (np.abs(points.angles_rad - math.pi) < 3.1)
+        assert lidar._station.decoder.name == f"rplidar-{mode}"
+        assert clear.mean() > 0.9
+        assert np.degrees(np.abs(points.ranges_m - spiral(points.angles_rad))[clear]).max() < 1
+
+    side_by_side(check, ["standard", "express", "ultra", "dense"])
 
 
 @pytest.mark.parametrize(("name", "wrap_ms"), [("ld06", 30_000), ("hokuyo", 2**24)])
@@ -142,3 +149,21 @@ def test_26_a_wrap_of_the_clock_is_smooth_and_a_reset_is_a_restart(name, wrap_ms
     times_s = np.append(before.times_s, decoding.feed(sensor.capture(1.0)).times_s)
     assert 0 < np.diff(times_s).min() < np.diff(times_s).max() < 0.05
     assert decoding.counters.clock_restarts == 1
+
+
+def test_26_a_gap_of_whole_turns_never_joins_two():
+    data, station = stream("ld06"), Station(decoder("ld06"), 360)
+    gap_at, two_turns = 47 * 90, 47 * 75
+    station.receive(data[:gap_at] + data[gap_at + two_turns :], 1)
+    assert station.counters.dropped_scans == 1
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_kind_of_buffer_is_decoded_alike(name):
+    data = stream(name)
+    strided = memoryview(np.frombuffer(data, np.uint8).repeat(2))[::2]
+    for buffer in bytearray(data), memoryview(data), strided:
+        np.testing.assert_array_equal(
+            table(decoder(name).feed(buffer)), table(decoder(name).feed(data))
+        )
+        assert len(decoder(name).feed(buffer[:0])) == 0
