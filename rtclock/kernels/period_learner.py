@@ -25,6 +25,8 @@ PERIOD_LEARNER = layout(
     hold_growth=np.float64,
     last_reward=np.int64,
     # The search, while `period` is 0
+    onset=np.int64,  # The first action that the latest reward paid.
+    paid_for=np.int64,  # How long the one before it went on paying.
     last_interval=np.int64,
     search_actions=np.int64,  # since the last reward
     next_search=np.int64,
@@ -37,13 +39,14 @@ PERIOD_LEARNER = layout(
     first_variance=np.float64,  # at the end of probation
     hits=np.int64,  # since the search ended
     misses=np.int64,  # in a row
+    alternations=np.int64,  # Hits in a row that each came two periods after the last.
     # The window, in steps from the match
     opens=np.float64,
     closes=np.float64,
     spacing=np.int64,
     window_acted=np.bool_,
     audit_step=np.int64,
-    audit_divisor=np.int64,
+    audit_divisor=np.float64,
     # The window on trial: it is a miss once it has closed and every action in it has failed.
     trial_first=np.int64,
     trial_last=np.int64,
@@ -67,7 +70,8 @@ _GAP_DITHER = 0.125
 _GOLDEN = 0.6180339887498949  # Its multiples cover the unit interval evenly.
 _WINDOW_SDS = 3.0
 _WIDEST = 0.2  # of the period, on either side
-_WIDEST_FOR_GAP = 0.29  # where `min_gap` would otherwise leave no room for a second action
+_WIDEST_FOR_GAP = 0.33  # where `min_gap` would otherwise leave no room for a second action
+_STRADDLE = 0.7  # of a longer gap: two actions, and neither so near the match as to teach nothing
 _PROBATION_HITS = 6  # Until then the spread is barely known, so the window reaches...
 _PROBATION_WIDTH = 0.05  # ...at least this share of the period.
 _LONG_SKIP = 0.05  # of the period
@@ -82,6 +86,7 @@ _SWELLING = 3.0  # times the first variance
 _AUDIT_HITS = 10
 _EARLY_EDGE = 1  # In place of a divisor: open one action early, to see if rewards come sooner.
 _RARE_AUDITS = (3, _EARLY_EDGE, 5, 3, _EARLY_EDGE, 7)
+_TWO_THIRDS = 1.5  # As a divisor. Rewards at that share of the period fill every second window.
 
 
 @helper
@@ -91,9 +96,11 @@ def _reach(s: Record) -> int:
 
 
 @helper
-def _audit(s: Record) -> int:
-    """Which fraction of the period to try in this interval, or 0."""
+def _audit(s: Record) -> float:
+    """The divisor of the period to try in this interval, or 0."""
     hits = s.hits
+    if s.alternations >= 2:
+        return _TWO_THIRDS
     if hits < (_PROBATION_HITS if s.variance else 2):  # One try can fail if the times vary.
         return 2 + hits % 2
     if hits % _AUDIT_HITS == 0:
@@ -105,7 +112,9 @@ def _audit(s: Record) -> int:
 
 @helper
 def _plan_window(s: Record) -> None:
-    reach, widest = _reach(s), min(max(_WIDEST * s.period, s.min_gap), _WIDEST_FOR_GAP * s.period)
+    reach, limit = _reach(s), _WIDEST_FOR_GAP * s.period
+    room = s.min_gap if s.min_gap <= limit else min(_STRADDLE * s.min_gap, limit)
+    widest = max(_WIDEST * s.period, room)
     s.spacing = max(reach, s.min_gap)
     early = _WINDOW_SDS * math.sqrt(s.variance * (1 + s.misses))
     late = max(2.0 * early, s.spacing if s.spacing > 1 else 0.0)
@@ -156,10 +165,10 @@ def _judge_window(s: Record, missed: bool) -> None:
     s.evidence = max(0.0, s.evidence + math.log(odds))
     if s.evidence == 0:
         s.usual_miss_rate = s.miss_rate
-    # A window that has swollen to its widest catches rewards of any period by chance.
-    swollen = s.variance > max(
-        _SWELLING * s.first_variance, (_WIDEST * s.period / _WINDOW_SDS) ** 2
-    )
+    # A window that has swollen to its widest catches rewards of any period by chance. But actions
+    # a gap apart see even exact rewards as spread out.
+    widest_sd = max(_WIDEST * s.period / _WINDOW_SDS, s.min_gap / 2)
+    swollen = s.variance > max(_SWELLING * s.first_variance, widest_sd**2)
     if s.evidence > _CHANGE_EVIDENCE or swollen:
         s.usual_miss_rate = s.miss_rate
         s.period = s.evidence = 0.0
@@ -239,9 +248,22 @@ def _compare_intervals(s: Record, interval: int) -> None:
     error = long - periods * short
     if abs(error) <= tolerance:
         s.period, s.variance = (short + long) / (periods + 1), error * error / 2
-        s.first_variance, s.hits, s.misses = s.variance, 0, 0
+        s.first_variance, s.hits, s.misses, s.alternations = s.variance, 0, 0, 0
         if not s.hold_given:
             s.hold, s.hold_growth = 1.0, FIRST_HOLD_GROWTH
+
+
+@helper
+def _learn_from_search(s: Record, step: int) -> None:
+    """A reward may pay on every step while it lasts, so only the first of a run marks a time."""
+    s.search_actions = 0
+    s.next_search = min(s.next_search, s.last_action + _reach(s))
+    if s.last_reward and step == s.last_reward + 1:
+        return
+    if s.last_reward and not s.frozen:
+        s.paid_for = s.last_reward - s.onset
+        _compare_intervals(s, step - s.onset)
+    s.onset = step
 
 
 @helper
@@ -251,6 +273,7 @@ def _learn_from_hit(s: Record, step: int) -> None:
     error = since - s.period * np.rint(since / s.period)
     periods = np.rint((step - s.last_reward) / s.period)
     s.hits += 1
+    s.alternations = s.alternations + 1 if periods == 2 else 0
     if s.frozen:
         return
     s.period = max(1.0, s.period + error / max(periods, 1.0) / min(s.hits + 2, _PERIOD_MEMORY))
@@ -278,7 +301,8 @@ def _reset_bank(s: Record, step: int) -> None:
     s.audit_divisor = 0 if s.frozen else _audit(s)
     if s.audit_divisor > _EARLY_EDGE:
         audit_step = step + int(s.period / s.audit_divisor + 0.5)
-        if audit_step + s.min_gap <= s.reset_step + s.period + s.opens + 0.5:
+        in_time = audit_step + s.min_gap <= s.reset_step + s.period + s.opens + 0.5
+        if in_time and audit_step > step + s.paid_for:
             s.audit_step = audit_step
 
 
@@ -295,16 +319,14 @@ def period_feedback(block: Bytes, rewarded: bool, steps_ago: int) -> bool:
             _settle_trial(s)
         return True
     if not s.period:
-        s.search_actions = 0
-        s.next_search = min(s.next_search, s.last_action + _reach(s))
-        if s.last_reward and not s.frozen:
-            _compare_intervals(s, step - s.last_reward)
+        _learn_from_search(s, step)
     elif step == s.audit_step and not s.frozen:
         s.period = max(1.0, s.period / s.audit_divisor)
-        s.hits = 0
+        s.hits = s.alternations = 0
     else:
         _learn_from_hit(s, step)
         _judge_window(s, False)
+        s.onset = step  # A search may begin here.
     s.last_reward = step
     if s.period:
         _reset_bank(s, step)

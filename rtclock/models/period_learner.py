@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.errors import check_integer
+from rtclock.errors import check_integer, check_number
 from rtclock.kernels.period_learner import (
     FIRST_MISS_RATE,
     PERIOD_LEARNER,
@@ -32,24 +32,25 @@ class PeriodLearner(PeriodicLearner):
 
     def __init__(
         self,
-        max_period: int = 20_000,
-        hold: int | None = None,
+        max_period: float = 20_000,
+        hold: float | None = None,
         *,
         min_gap: int = 1,
         max_delay: int = 0,
         search_budget: int | None = None,
     ) -> None:
+        max_period = math.ceil(check_number("max_period", max_period, 1, MAX_STEPS))
         scalars = {
-            "max_period": check_integer("max_period", max_period, 1, MAX_STEPS),
+            "max_period": max_period,
             "min_gap": check_integer("min_gap", min_gap, 1, MAX_STEPS),
             "max_delay": check_integer("max_delay", max_delay, 0, MAX_STEPS),
         }
         if hold is not None:
-            hold = check_integer("hold", hold, 1, MAX_STEPS)
+            hold = max(1, int(check_number("hold", hold, 0, MAX_STEPS, above=True)))
         if search_budget is not None:
             search_budget = check_integer("search_budget", search_budget, 1)
         # Periods 4, 8, 16... The slowest must not come round again within an interval.
-        longest = max(scalars["max_period"], scalars["min_gap"])
+        longest = max(max_period, scalars["min_gap"])
         frequencies = 0.5 ** np.arange(longest.bit_length() + 3, 1, -1)
         block = Block(
             PERIOD_LEARNER,

@@ -27,7 +27,7 @@ class CountingLearner:
     search_budget: int | None = None
 
     def __post_init__(self) -> None:
-        self.now = self.windows = 0
+        self.now = self.windows = self.paid_for = 0
         self.last_action = -math.inf
         self.trusted_hold: float = math.ceil(0.9 * min(self.hold or 1, self.max_period))
         self.miss_rate = self.usual_miss_rate = 0.2
@@ -35,8 +35,10 @@ class CountingLearner:
 
     def _begin_search(self) -> None:
         self.period = self.evidence = 0.0
-        self.rewards: list[int] = []
+        self.last_reward = 0
+        self.onsets: list[int] = []  # The first action that each reward of this search paid.
         self.unrewarded, self.next_search = 0, 0.0
+        self.periods_apart: list[int] = []  # of the latest hits
         self.trial: _Trial | None = None
 
     @property
@@ -48,8 +50,10 @@ class CountingLearner:
         return max(self._reach, self.min_gap)
 
     @property
-    def _audit(self) -> int:
+    def _audit(self) -> float:
         """A divisor of the period to try, 1 to open the window early, or 0."""
+        if self.periods_apart[-2:] == [2, 2]:
+            return 1.5
         if self.hits < (6 if self.variance else 2):
             return 3 if self.hits % 2 else 2
         if self.hits % 20 == 15:
@@ -60,7 +64,8 @@ class CountingLearner:
     def _window(self) -> tuple[float, float]:
         """When to act, in steps from the expected reward."""
         reach, spacing = self._reach, self._spacing
-        widest = min(max(0.2 * self.period, self.min_gap), 0.29 * self.period)
+        room = self.min_gap if self.min_gap <= 0.33 * self.period else 0.7 * self.min_gap
+        widest = min(max(0.2 * self.period, room), 0.33 * self.period)
         if self.hold and self.hold < self.min_gap:
             side = math.ceil(self.misses / 2) * (-1) ** (self.misses + 1)
             opens = (reach - 1) / 2 + max(-widest, min(side * reach, widest)) - 0.5
@@ -141,7 +146,8 @@ class CountingLearner:
         usual = min(self.usual_miss_rate, 0.5)
         odds = 0.75 / usual if missed else 0.25 / (1 - usual)
         self.evidence = max(0, self.evidence + math.log(odds))
-        swollen = self.variance > max(3 * self.first_variance, (0.2 * self.period / 3) ** 2)
+        widest_sd = max(0.2 * self.period / 3, self.min_gap / 2)
+        swollen = self.variance > max(3 * self.first_variance, widest_sd**2)
         if self.evidence > 8 or swollen:
             self._begin_search()
         if self.evidence == 0:
@@ -149,7 +155,7 @@ class CountingLearner:
 
     def feedback(self, rewarded: bool, step: int) -> None:
         """The outcome of the action taken at `step`."""
-        if self.rewards and step <= self.rewards[-1]:
+        if step <= self.last_reward:
             return
         if not rewarded:
             if self.trial:
@@ -157,19 +163,27 @@ class CountingLearner:
                 self._settle(self.trial)
             return
         if not self.period:
-            self.unrewarded = 0
-            self.next_search = min(self.next_search, self.last_action + self._reach)
-            if len(self.rewards) >= 2:
-                self._compare(
-                    *sorted([step - self.rewards[-1], self.rewards[-1] - self.rewards[-2]])
-                )
+            self._note_reward(step)
         elif step == self.audit_step:
-            self.period, self.hits = max(1, self.period / self.divisor), 0
+            self.period, self.hits, self.periods_apart = max(1, self.period / self.divisor), 0, []
         else:
             self._learn(step)
-        self.rewards = [*self.rewards[-1:], step]
+            self.onsets = [step]
+        self.last_reward = step
         if self.period:
             self._restart(step)
+
+    def _note_reward(self, step: int) -> None:
+        self.unrewarded = 0
+        self.next_search = min(self.next_search, self.last_action + self._reach)
+        if self.onsets:
+            if step == self.last_reward + 1:
+                return
+            self.paid_for = self.last_reward - self.onsets[-1]
+        self.onsets.append(step)
+        if len(self.onsets) >= 3:
+            first, second, third = self.onsets[-3:]
+            self._compare(*sorted([second - first, third - second]))
 
     def _compare(self, short: int, long: int) -> None:
         tolerance = 0.15 * short + self._spacing - 1
@@ -178,14 +192,15 @@ class CountingLearner:
         if short <= self.max_period + tolerance and abs(error) <= tolerance:
             self.period = (short + long) / (multiple + 1)
             self.variance = self.first_variance = error**2 / 2
-            self.hits = self.misses = 0
+            self.hits, self.misses, self.periods_apart = 0, 0, []
             if not self.hold:
                 self.trusted_hold, self.growth = 1, 1.25
 
     def _learn(self, step: int) -> None:
         since = step - (self._reach - 1) / 2 - self.origin
         error = since - self.period * round(since / self.period)
-        periods = max(1, round((step - self.rewards[-1]) / self.period))
+        periods = max(1, round((step - self.last_reward) / self.period))
+        self.periods_apart = [*self.periods_apart[-1:], periods]
         self.hits, self.misses = self.hits + 1, 0
         self.period = max(1, self.period + error / periods / min(self.hits + 2, 32))
         self.variance += (error**2 - self.variance) / min(self.hits + 1, 16)
@@ -203,5 +218,6 @@ class CountingLearner:
         self.audit_step, self.divisor = 0, self._audit
         if self.divisor > 1:
             audit_step = step + int(self.period / self.divisor + 0.5)
-            if audit_step + self.min_gap <= self.origin + self.period + self._window[0] + 0.5:
+            latest = self.origin + self.period + self._window[0] + 0.5
+            if step + self.paid_for < audit_step and audit_step + self.min_gap <= latest:
                 self.audit_step = audit_step

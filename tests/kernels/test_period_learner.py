@@ -24,17 +24,18 @@ pytestmark = pytest.mark.bounds
     ),
     jitter=st.sampled_from([0, 0.03, 0.3]),
     omitted=st.sampled_from([0, 0.3]),
+    pays_again=st.booleans(),
     mishaps=st.sampled_from([0, 0.05]),
     seed=st.integers(0, 2**32),
 )
 def test_it_acts_as_a_tick_counter_under_the_same_rules(
-    periods, hold, hold_given, options, jitter, omitted, mishaps, seed
+    periods, hold, hold_given, options, jitter, omitted, pays_again, mishaps, seed
 ):
     """Mishaps are skipped steps, lost outcomes and false rewards."""
     arguments = (60, hold if hold_given else None)
     learner, counter = PeriodLearner(*arguments, **options), CountingLearner(*arguments, **options)
     world = FixedIntervalTask(periods[0], hold, 1 - omitted, jitter).build(1, seed)
-    random, waiting, last = np.random.default_rng(seed), [], -np.inf
+    random, waiting, last, paid_until = np.random.default_rng(seed), [], -np.inf, 0
     for index, (skip, loss, false, delay) in enumerate(random.random((2500, 4)).tolist()):
         if index == 1500:
             world["period"] = periods[1]
@@ -45,6 +46,8 @@ def test_it_acts_as_a_tick_counter_under_the_same_rules(
         if acts:
             assert now - last >= options["min_gap"]
             last, rewarded = now, interval_collect(world.bytes) or false < mishaps / 10
+            paid_until = now + hold if rewarded and pays_again else paid_until
+            rewarded = rewarded or now < paid_until
             if loss >= mishaps:
                 waiting = sorted([*waiting, (now + delay * options["max_delay"], now, rewarded)])
         while waiting and waiting[0][0] <= now:

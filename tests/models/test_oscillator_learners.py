@@ -29,7 +29,7 @@ def exact(period):
     return FixedIntervalTask(period, 0).build(1, 0)
 
 
-@pytest.mark.parametrize("period", [1, 2, 3, 7, 1009, 9973, 20_000])
+@pytest.mark.parametrize("period", [2, 3, 7, 1009, 9973, 20_000])
 def test_any_period_is_learned_in_three_intervals(period):
     learner = PeriodLearner(20_000)
     run = play(learner, exact(period), 103)
@@ -47,6 +47,41 @@ def test_periods_in_a_simple_ratio_to_the_old_are_found(later, intervals):
     world["period"] = later
     play(learner, world, 1 + intervals)
     assert learner.period == later
+
+
+@pytest.mark.parametrize("before", [10, 20, 50])
+def test_an_early_change_to_two_thirds_is_found_though_half_the_windows_still_pay(before):
+    learner, world = PeriodLearner(), exact(600)
+    play(learner, world, before)
+    world["period"] = 400
+    play(learner, world, 1 + 10)
+    assert learner.period == 400
+
+
+def test_a_reward_on_every_step_is_collected_on_every_step():
+    assert play(PeriodLearner(20), exact(1), 100).recall == 1
+
+
+@pytest.mark.parametrize("hold", [2, 10, 40])
+@pytest.mark.parametrize("given", [False, True])
+def test_a_reward_that_pays_throughout_its_hold_counts_once(hold, given):
+    learner = PeriodLearner(1000, hold if given else None)
+    actions, paid = 0, set()
+    for now in range(1, 200 * 211):
+        if learner.step():
+            rewarded = now >= 211 and now % 211 < hold
+            learner.feedback(rewarded)
+            actions += now > 20 * 211
+            paid |= {now // 211} if rewarded else set()
+    assert learner.period == pytest.approx(211, rel=0.05)
+    assert len(paid) >= 197
+    assert actions <= 180 * (3 if given else 1.2)
+
+
+@pytest.mark.parametrize("period", [304, 341, 345, 350, 415, 520])
+def test_a_period_of_a_few_gaps_is_followed_without_knowing_the_hold(period):
+    world = FixedIntervalTask(period, 105).build(1, 0)
+    assert play(PeriodLearner(min_gap=100), world, 200)[100:].recall > 0.97
 
 
 def test_a_period_that_is_not_a_whole_number_of_steps_is_followed():
@@ -77,6 +112,10 @@ def test_it_is_frugal_with_a_gap_late_outcomes_and_skipped_steps(hold_s, given, 
     assert np.diff(actions).min() >= 12
     assert np.sum(rewards, where=last_hundred) >= 100 * least_recall
     assert last_hundred.sum() <= 230
+
+
+def test_a_bound_and_a_hold_need_not_be_whole_numbers():
+    assert PeriodLearner(1.5 * 1009, 0.05 * 1009).settings == PeriodLearner(1514, 50).settings
 
 
 def test_outcomes_that_never_come_are_not_misses():
