@@ -35,7 +35,7 @@ def draw_learning(correct: dict[str, NDArray[np.bool_]], figure: Figure) -> None
         axes.semilogx(episodes, recent.mean(axis=0), label=name)
         axes.fill_between(episodes, recent.min(axis=0), recent.max(axis=0), alpha=0.2)
     axes.set(xlabel="Episode", ylabel=f"Share correct in the last {WINDOW}", ylim=(-0.02, 1.02))
-    axes.set_title("Learning: the mean and range over seeds")
+    axes.set_title("Learning: the mean and range over seeds. Longer runs repeat the same trials.")
     figure.legend(loc="outside lower center", ncols=len(correct))
 
 

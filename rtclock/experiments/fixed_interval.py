@@ -24,7 +24,7 @@ from rtclock.models.sbf_automaton import Rule, SbfAutomaton, draw_periods
 from rtclock.primitives.block import Block
 from rtclock.trial_table import FIXED_INTERVAL_COLUMNS, Table, stack, table, trial_table
 
-_PAPER = "Tarlton et al. 2024"
+_PAPER = "Tarlton et al. 2024, uniform rule"
 _RULES: tuple[Rule, ...] = ("uniform", "proportional")
 _OURS, _COUNTER = "PeriodLearner", "tick counter"
 _TARGET_RUNS_PER_SEED = 3
@@ -188,7 +188,8 @@ def _paper_claims(grid: Table) -> list[Claim]:
         places = np.unique(grid[over][rules[0]])
         means = [[grid[column][rows & (grid[over] == x)].mean() for x in places] for rows in rules]
         told = by_rule([", ".join(f"{mean:{style}}" for mean in each) for each in means])
-        holds = test(means[0][-1], means[0][0]) if places.size > 1 else None
+        varies = len(set(means[0])) > 1  # Not with one place, nor for the SD of one seed.
+        holds = test(means[0][-1], means[0][0]) if varies else None
         return Claim(_PAPER, text, f"With {over} {places.astype(int).tolist()}, {told}", holds)
 
     less, more = np.less, np.greater

@@ -78,5 +78,7 @@ def draw_targets(scores: Table, figure: Figure) -> None:
     right.set(xscale="log", xlim=(0.3, None), xlabel="Actions an interval (median)")
     figure.legend(loc="outside lower center", ncols=2)
     figure.suptitle(
-        "The second half of each run. The counter is never told the hold.", size="medium"
+        "The second half of each run. The plain counter is never told the hold.\n"
+        "The gain is in PeriodLearner's rules: a counter that follows them acts identically.",
+        size="medium",
     )

@@ -42,6 +42,7 @@ class Settings(BaseSettings, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("trials", self.trials, 1, _MAX_TRIALS)
+        check_number("task.reward_probability", self.task.reward_probability, 0, above=True)
         check_integer("task.probe_periods", self.task.probe_periods, 2)
         if not self.period_multiples:
             raise InputError("period_multiples needs at least one value.")
@@ -180,6 +181,18 @@ def _width_claim(text: str, curves: list[_Curve], expected: float) -> Claim:
     return Claim(_SOURCE, text, f"SD {widths} s, which grows as criterion^{exponent:.2f}", holds)
 
 
+def _size_claim(settings: Settings, longest_s: float) -> Claim:
+    """Too small a bank makes false peaks, which would spoil the other claims without a word."""
+    repeat_s = (settings.oscillators - 1) / (settings.high_hz - settings.low_hz)
+    needed_s = (settings.task.probe_periods + 1) * longest_s
+    return Claim(
+        "rtclock",
+        "There are enough oscillators to keep false peaks out of every probe",
+        f"Their pattern repeats after {repeat_s:,.0f} s, and {needed_s:,.0f} s are needed",
+        repeat_s > needed_s,
+    )
+
+
 def _draw(exact: list[_Curve], noisy: list[_Curve], moved: list[_Curve], figure: Figure) -> None:
     figure.set_size_inches(10, 7)
     plain, wide, overlaid, rescaled = figure.subplots(2, 2).ravel()
@@ -228,6 +241,7 @@ def run(settings: Settings) -> Findings:
             f"{drift:.1e} of the formula",
             drift < _DRIFT_TOLERANCE,
         ),
+        _size_claim(settings, max(curve.criterion_s for curve in curves)),
     ]
     measures = {
         "peak_over_criterion": fmean(each.peak_s / each.criterion_s for each in noisy),

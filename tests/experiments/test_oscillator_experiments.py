@@ -57,3 +57,13 @@ def test_without_noise_the_scalar_claim_fails():
 def test_impossible_settings_are_refused(name, settings):
     with pytest.raises(InputError):
         reproduce(name, **settings)
+
+
+def test_too_small_a_bank_is_named_as_the_cause_of_false_peaks():
+    claims = reproduce("peak", seeds=1, oscillators=50, period_multiples=[1], trials=1).claims
+    assert [each.holds for each in claims if "enough oscillators" in each.claim] == [False]
+
+
+def test_one_seed_gives_no_verdict_on_the_spread_between_seeds():
+    claims = reproduce("fixed-interval", seeds=1, intervals=4, targets=False).claims
+    assert [each.holds for each in claims if "SD" in each.claim] == [None]
