@@ -244,22 +244,17 @@ def run(settings: Settings) -> Findings:
     grid = _grid_table(cells)
     histories = [_weight_history(settings, rule) for rule in _RULES]
     ours = grid["learner"] == _OURS
-    found = Findings(
-        claims=_paper_claims(grid) + _our_claims(grid, prime),
-        measures={
-            **{f"{rule}_recall": grid["recall"][grid["learner"] == rule].mean() for rule in _RULES},
-            "period_learner_recall": grid["recall"][ours].mean(),
-            "period_learner_actions": grid["steady_actions"][ours].mean(),
-        },
-        tables={"trials": _trials(settings, cells), "grid": grid},
-        figures={
-            "grid": partial(draw_grid, grid),
-            "weights": partial(draw_weights, histories),
-        },
-    )
+    claims = _paper_claims(grid) + _our_claims(grid, prime)
+    measures = {
+        **{f"{rule}_recall": grid["recall"][grid["learner"] == rule].mean() for rule in _RULES},
+        "period_learner_recall": grid["recall"][ours].mean(),
+        "period_learner_actions": grid["steady_actions"][ours].mean(),
+    }
+    tables = {"trials": _trials(settings, cells), "grid": grid}
+    figures = {"grid": partial(draw_grid, grid), "weights": partial(draw_weights, histories)}
     if settings.targets:
         seeds = range(settings.seed, settings.seed + _TARGET_RUNS_PER_SEED * settings.seeds)
-        claims, found.tables["targets"] = check_targets(seeds)
-        found.claims.extend(claims)
-        found.figures["targets"] = partial(draw_targets, found.tables["targets"])
-    return found
+        promises, tables["targets"] = check_targets(seeds)
+        claims += promises
+        figures["targets"] = partial(draw_targets, tables["targets"])
+    return Findings(claims, measures, tables, figures)
