@@ -142,18 +142,19 @@ class RigLink:
                 os.sched_setscheduler(0, policy, os.sched_param(_FIFO_PRIORITY))
         while True:
             if port:
+                self._port_trouble = ""
                 try:
                     with suppress(*SETTING_ERRORS):
                         self._serve(port)
                 finally:
                     close_port(port)
+                self._port_trouble = "unplugged"
             self._exchange(UNPLUGGED)
             if self._stopping.wait(_RETRY_S):
                 return
             port = self._reopen()
 
     def _reopen(self) -> serial.Serial | None:
-        self._port_trouble = ""
         try:
             return open_port(self.port, self.baud)
         except DeviceError as error:

@@ -80,9 +80,10 @@ def test_an_act_collects_a_waiting_reward(path):
 def test_it_outlasts_a_restart_and_a_pulled_cable(path, compiled):
     with RigEmulator(path, QUICK) as rig, RigLink(path, compiled=compiled, **PATIENT) as link:
         rig.restart()
-        wait_until(lambda: link.counters.sessions >= 2)
+        wait_until(lambda: link.counters.sessions >= 2 and link.connected)
         rig.unplug()
-        wait_until(lambda: link.health() == "unplugged")
+        wait_until(lambda: not link.connected)
+        assert link.health() == "unplugged"
         command(link, Command.REWARD, Channel.DISCRIMINATION, 0, 1.0)
         wait_until(lambda: link.counters.dropped_commands)
         rig.replug()
