@@ -32,9 +32,8 @@ from rtclock.primitives.atomics import load_acquire, store_release
 from rtclock.primitives.block import BLOCK, Block, Bytes, Record, array, layout
 from rtclock.primitives.entry_point import entry_point
 from rtclock.primitives.jit import helper, kernel, long_kernel
-from rtclock.primitives.libc import POLLIN, monotonic_ns, read_bytes, write_bytes
+from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes, write_bytes
 from rtclock.primitives.memory import copy_bytes, header, view
-from rtclock.primitives.poll import poll_events
 from rtclock.primitives.ring import Ring, ring_write
 
 DEFAULT_BEAMS = 360
@@ -183,7 +182,7 @@ def _pump(station: Bytes, feed: Bytes, points: Bytes, fd: int, bell_fd: int, nap
     t = header(station, STATION)
     s = header(view(t.stream), STREAM)
     while not load_acquire(t, "stopping"):
-        events = poll_events(fd, POLLIN, _WAKE_MS)
+        events, _ = poll(fd, POLLIN, -1, _WAKE_MS)
         chunk = view(s.data)[s.end : s.end + CHUNK_BYTES]
         count = read_bytes(fd, chunk) if events else 0
         now_ns = monotonic_ns()
@@ -202,7 +201,7 @@ def _pump(station: Bytes, feed: Bytes, points: Bytes, fd: int, bell_fd: int, nap
             # Waking costs more than decoding, so let bytes gather until the turn nears its end.
             left_s = _NAP_SHARE * s.turn_s - (s.time_s - s.turn_began_s)
             wanted_ms = min(left_s * 1000.0, nap_ms) if t.whole and left_s > 0.0 else 0.0
-            poll_events(fd, 0, max(int(wanted_ms), 1))
+            poll(fd, 0, -1, max(int(wanted_ms), 1))
 
 
 class Station:

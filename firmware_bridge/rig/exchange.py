@@ -7,7 +7,7 @@ from firmware_bridge.rig.state import LINK, MAX_COUNT, NS_PER_MS, end_session
 from rtclock.primitives.atomics import load_acquire
 from rtclock.primitives.block import Bytes
 from rtclock.primitives.jit import kernel, long_kernel
-from rtclock.primitives.libc import monotonic_ns, poll_readable, read_bytes, write_bytes
+from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes, write_bytes
 from rtclock.primitives.memory import header, view
 
 UNPLUGGED = -1  # in place of a count of bytes
@@ -48,7 +48,7 @@ def serve_port(block: Bytes, events: Bytes, commands: Bytes, fd: int, wake_fd: i
     s = header(block, LINK)
     inbox, wait_ms = view(s.inbox), 0
     while wait_ms != FINISHED:
-        port_ready, woken = poll_readable(fd, wake_fd, wait_ms)
+        port_ready, woken = poll(fd, POLLIN, wake_fd, wait_ms)
         if woken:
             read_bytes(wake_fd, inbox)
         count = read_bytes(fd, inbox) if port_ready else 0

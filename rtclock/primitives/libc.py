@@ -71,10 +71,13 @@ def sleep_until(deadline_ns: int) -> None:
 
 
 @helper
-def poll_readable(fd: int, wake_fd: int, timeout_ms: int) -> tuple[int, int]:
-    """Wait for input on either descriptor (a negative one is ignored). Returns their POLL flags."""
+def poll(fd: int, events: int, wake_fd: int, timeout_ms: int) -> tuple[int, int]:
+    """Wait for `events` on `fd`, or input on `wake_fd` unless it is -1. Returns their POLL flags.
+
+    A hang-up ends the wait even if `events` is 0.
+    """
     pair = stack_record(_POLL_PAIR)
-    pair.fd, pair.events, pair.wake_fd, pair.wake_events = fd, POLLIN, wake_fd, POLLIN
+    pair.fd, pair.events, pair.wake_fd, pair.wake_events = fd, events, wake_fd, POLLIN
     _poll(address_of(pair), 2, timeout_ms)
     return pair.revents, pair.wake_revents
 
