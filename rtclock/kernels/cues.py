@@ -35,7 +35,7 @@ STEP_GAPS = 4  # which used this many gaps.
 OPENNESS = 5
 
 # The entries of `gait`, which is how this robot moves. The first SHAPE_SIZE are fitted.
-GAIT_SIZE, SHAPE_SIZE = 10, 5
+GAIT_SIZE, SHAPE_SIZE = 11, 5
 LOG_TURN_RATE = 0
 LOG_NORM = 1  # Of the norm that joins driving and turning: 1 if the robot does one at a time.
 LOG_POWER = 2  # Of the mean over gaps.
@@ -45,9 +45,10 @@ GOOD_QUALITY = 6  # A match of this quality is half trusted.
 STILL_M = 7
 OU_LAG = 8  # From OU_PEAK to log seconds.
 USUAL_OPENNESS = 9
+KNOWN_UNEVEN = 10  # Calibration saw few intervals more uneven than this.
 
 # The entries of `features`. Most are about zero for a usual interval.
-FEATURES = 11
+FEATURES = 12
 GUESS = 0  # Of log seconds.
 ONE = 1
 SIZE = 2  # How large the guess is, or for movers their steps.
@@ -58,6 +59,7 @@ DOUBT = 7  # The share of the gaps that matched badly, or how few the movers are
 SLIGHT = 8  # Near 1 if there was hardly any motion.
 ROUGH = 9  # How much the velocity changes from gap to gap: more, the longer a gap.
 ROOM = 10  # How open the place is: robots hurry where there is room.
+SWERVE = 11  # As ROUGH, for the rate of turn alone.
 
 _USUAL_UNEVEN, _USUAL_ROUGH, _USUAL_TURNING = 0.2, 0.3, 0.3
 _NOISE_SHARE = 0.03  # Unevenness below this is the matcher's own.
@@ -67,6 +69,7 @@ _STILL_RAD = 0.02
 _QUALITY_WIDTH = 0.13  # Trust in a match rises over this share of GOOD_QUALITY.
 _MIN_TRUST = 0.3
 _MIN_STEPS = 0.7
+_STEP_DEVIATIONS = 0.3  # Steps between movers that were mistaken for each other also vary more.
 _SLIGHT_S = 0.3
 
 
@@ -101,7 +104,7 @@ def _describe_motion(gait: Floats, moves: Floats, f: Floats) -> None:
     turn_rate, norm = math.exp(gait[LOG_TURN_RATE]), math.exp(gait[LOG_NORM])
     power, pivot_x, pivot_y = math.exp(gait[LOG_POWER]), gait[PIVOT_X], gait[PIVOT_Y]
     weights = total = squares = powers = turning = 0.0
-    rough = pairs = last_x = last_y = last_turn = last_weight = 0.0
+    rough = swerve = pairs = last_x = last_y = last_turn = last_weight = 0.0
     for gap in range(moves.shape[0]):
         share, turn = moves[gap, SHARE], moves[gap, TURN]
         if share == 0:
@@ -120,12 +123,15 @@ def _describe_motion(gait: Floats, moves: Floats, f: Floats) -> None:
         turning += weight * seconds * turn_s / (drive_s + turn_s)
         pair = weight * last_weight
         rough += pair * math.sqrt((x - last_x) ** 2 + (y - last_y) ** 2 + (turn - last_turn) ** 2)
+        swerve += pair * abs(turn - last_turn)
         pairs, last_x, last_y, last_turn, last_weight = pairs + pair, x, y, turn, weight
     mean_s = total / weights
     f[GUESS] = math.log(powers / weights) / power
     f[UNEVEN] = math.sqrt(max(squares / weights / mean_s**2 - 1, 0.0)) if pairs else _USUAL_UNEVEN
     f[LOG_UNEVEN] = math.log((f[UNEVEN] + _NOISE_SHARE) / _USUAL_UNEVEN)
-    f[ROUGH] = math.log((rough / pairs / mean_s + _NOISE_SHARE) / _USUAL_ROUGH) if pairs else 0.0
+    if pairs:
+        f[ROUGH] = math.log((rough / pairs / mean_s + _NOISE_SHARE) / _USUAL_ROUGH)
+        f[SWERVE] = math.log((swerve / pairs / mean_s + _NOISE_SHARE) / _USUAL_ROUGH)
     f[TURNING] = turning / total - _USUAL_TURNING
     f[DOUBT] = max(1.0 - weights, 0.0)
     f[SLIGHT] = 1.0 / (1.0 + (mean_s / _SLIGHT_S) ** 2)
@@ -143,8 +149,8 @@ def describe(cue: Cue, gait: Floats, moves: Floats, scene: Floats, f: Floats) ->
         f[GUESS], f[UNEVEN] = scene[STEP_MEAN], scene[STEP_DEVIATION]
         f[DOUBT] = 1.0 / math.sqrt(scene[STEPS])
         f[SLIGHT] = 1.0 / (1.0 + (math.exp(f[GUESS]) / _SLIGHT_S) ** 4)
-    f[ONE] = 1.0
-    f[SIZE] = math.exp(f[GUESS]) / scene[STEP_GAPS] if cue == Cue.MOVERS else f[GUESS] - 1.0
+    step_m = math.exp(f[GUESS] + _STEP_DEVIATIONS * f[UNEVEN]) / scene[STEP_GAPS]
+    f[ONE], f[SIZE] = 1.0, step_m if cue == Cue.MOVERS else f[GUESS] - 1.0
     f[OU_EXCESS] = math.tanh((ou_guess - f[GUESS]) / 2)
 
 

@@ -7,9 +7,12 @@ import numpy as np
 from rtclock.kernels.cues import (
     DOUBT,
     FEATURES,
+    KNOWN_UNEVEN,
     OU_PEAK,
+    ROUGH,
     SIZE,
     SLIGHT,
+    UNEVEN,
     Cue,
     Floats,
     choose_cue,
@@ -38,11 +41,15 @@ T2_AT_90 = 2.92  # The t distribution with 2 degrees of freedom holds 90% within
 CENTRE, LOG_SPREAD, SKEW = range(3)  # The rows of a cue's weights.
 
 _PAUSE_SHARE = 0.4  # Of max_interval_s: the longer an interval, the rarer for all to stay still.
+_STOP_SPREAD = 0.3  # Per unevenness that calibration never saw: stops hide time, never add it.
 # Past any of these limits, an estimate is not informative.
 _MAX_SPREAD = 0.6  # In log seconds.
 _MAX_WIDTH = 10.0  # high / low
 _MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
-_MAX_CENTRE, _MAX_BOUND = 1.3, 2.5  # Times max_interval_s.
+# The likelihood's centre and upper bound, over max_interval_s. The other cues level off sooner.
+_MOTION_LIMITS, _OTHER_LIMITS = (1.3, 2.5), (1.1, 1.6)
+# Over long gaps, matches fail and chords cut corners. Both hide this much more log time.
+_HIDDEN_PER_DOUBT, _HIDDEN_PER_ROUGH = 0.5, 0.2
 
 
 @long_kernel
@@ -107,7 +114,8 @@ def _weigh_cues(s: Record, w: Record) -> bool:
         log_spread += weights[LOG_SPREAD, i] * f[i]
         skew += weights[SKEW, i] * f[i]
     below = math.hypot(math.exp(log_spread - skew), s.least_spread)
-    above = math.hypot(math.exp(log_spread + skew), s.least_spread)
+    stops = _STOP_SPREAD * max(f[UNEVEN] - gait[KNOWN_UNEVEN], 0.0) if cue == Cue.MOTION else 0.0
+    above = math.sqrt(math.exp(2 * (log_spread + skew)) + s.least_spread**2 + stops**2)
     for i in range(out.size):
         excess = math.log(taus_s[i]) - centre
         z = excess / (above if excess > 0 else below)
@@ -118,7 +126,11 @@ def _weigh_cues(s: Record, w: Record) -> bool:
     if f[SIZE] > view(s.ceilings)[w.cue]:
         return False
     share = math.exp(centre) / s.max_interval_s
-    in_range = share < _MAX_CENTRE and share * math.exp(T2_AT_90 * above) < _MAX_BOUND
+    most, bound = _OTHER_LIMITS
+    if cue == Cue.MOTION:
+        most, bound = _MOTION_LIMITS
+        most /= math.exp(_HIDDEN_PER_DOUBT * f[DOUBT] + _HIDDEN_PER_ROUGH * max(f[ROUGH], 0.0))
+    in_range = share < most and share * math.exp(T2_AT_90 * above) < bound
     return in_range and below * above < _MAX_SPREAD**2
 
 

@@ -36,6 +36,7 @@ _MIN_SAMPLES = 5
 _MATCHABLE_GAP_S = 2.0  # Scans further apart than this share too little.
 _MIN_INTERVALS, _MIN_DURATION_S, _MIN_SCANS = 1.5, 5.0, 20
 _MAX_USUAL_RANGE_M = 200.0
+_MAX_VIEW_RAD = 4 * math.pi
 _MIN_CHANGING_S = 4.0
 _MIN_GAIN = 0.95  # The greatest share of a constant guess's error that a model may have.
 
@@ -46,7 +47,7 @@ _MARGIN = 1.3
 _MIN_REACH_M, _MIN_TURN_RAD = 0.5, 0.8
 _MATCHES_PER_S, _MAX_MATCHES, _MIN_WINDOWS = 16, 8000, 160
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.06, 1.07  # As shares of max_interval_s.
-_UNRELATED = 48
+_UNRELATED = 96
 _GOLDEN = 0.618  # Steps of this share of the recording never land near each other.
 _OBSERVING_SHARE = 0.8  # Of the work.
 
@@ -81,7 +82,12 @@ def calibrate(
     timeline = Timeline(recording.times_s)
     _check_times(recording, timeline, max_interval_s)
     _check_ranges(survey(recording), method)
-    channels = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
+    if method != "paper" and np.ptp(recording.angles_rad) > _MAX_VIEW_RAD:
+        raise CalibrationError("The angles span over two turns, as degrees would: give radians.")
+    try:
+        channels = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
+    except InputError:  # No OU process fits: the beams in use never change.
+        raise _too_still(0.0) from None
     model = TimeModel(
         Settings(method, max_interval_s, samples, channels.farthest_m, channels.ou),
         recording.angles_rad.copy(),

@@ -18,8 +18,9 @@ _FIT_STRETCH = 64
 _OU_CHANNELS = 128
 _FARTHEST_M = 1000.0
 _NO_RETURN_SHARE = 0.002  # A greatest range that recurs this often is a code for no return.
-_BODY_M = 1.0
-_BODY_SPREAD_M = 0.05
+_BODY_M, _BODY_SPREAD_M = 1.0, 0.05
+_FAR_BODY_M, _FAR_BODY_SPREAD_M = 2.0, 0.15
+_MOVING_SPREAD_M, _MOVING_SHARE = 0.3, 0.25  # So many beams vary so much only if the sensor moves.
 _BODY_MARGIN_M = 0.05
 _MIN_DEVIATION = 0.02  # Of a squashed range: below this, z-scoring would only magnify noise.
 
@@ -92,12 +93,19 @@ def _ordered_beams(angles_rad: Floats, measured: NDArray[np.bool_]) -> NDArray[n
 
 
 def _nearest_m(ranges_m: Floats) -> Floats:
-    """A beam that nearly always ends at one short range ends on the robot."""
+    """A beam that nearly always ends at one short range ends on the robot.
+
+    If the other beams show the sensor moving, so does a longer or noisier one that never sees
+    further. Passers-by only shorten a still sensor's ranges, so the upper ones show its motion.
+    """
     returns = np.sort(np.where(ranges_m > BLIND_M, ranges_m, np.inf).clip(max=_FARTHEST_M), axis=0)
     counts = (returns < _FARTHEST_M).sum(axis=0)
-    low, high = (returns[(counts * q).astype(int), np.arange(counts.size)] for q in (0.1, 0.8))
+    ranks = np.outer((0.1, 0.5, 0.8, 0.98), counts).astype(int)
+    low, middle, high, top = np.take_along_axis(returns, ranks, axis=0)
     body = (high < _BODY_M) & (high - low < _BODY_SPREAD_M)
-    return np.where(body, high + _BODY_MARGIN_M, BLIND_M)
+    if np.mean((high - middle)[counts > 0] > _MOVING_SPREAD_M) > _MOVING_SHARE:
+        body |= (top < _FAR_BODY_M) & (top - low < _FAR_BODY_SPREAD_M)
+    return np.where(body, high + np.maximum(_BODY_MARGIN_M, high - low), BLIND_M)
 
 
 def _fit_stretches(

@@ -23,7 +23,7 @@ _MIN_WINDOWS = 12  # With fewer, a cue keeps its usual weights.
 _MOSTLY = 0.7  # Of the windows.
 
 _GOOD_QUALITY_SHARE = 0.45  # Of the median quality.
-_SPEED_PERCENT, _TURN_PERCENT = 70, 97
+_SPEED_PERCENT, _TURN_PERCENT, _UNEVEN_PERCENT = 70, 97, 75
 _MIN_SPEED_M_S, _MIN_TURN_RAD_S = 0.03, 0.4
 _TURNING_RADIUS_M = 0.3  # Gives a speed to a robot that only ever turned on the spot.
 _STILL_M, _STILL_PER_REACH = 0.025, 0.02
@@ -32,7 +32,7 @@ _VAGUE_LOG_SPREAD = 2.0  # For motion, if the robot never moved.
 _OU_ADVANTAGE = 0.9  # With this share of the other cues' error, OU is used alone.
 _OU_CORRELATION = 0.7
 _QUIET_PERCENT, _QUIET_MARGIN = 2, 1.0
-_CHANCE_PERCENT = {Cue.OU: 2, Cue.MOVERS: 20}  # Movers' steps vary far more by chance.
+_CHANCE_PERCENT = {Cue.OU: 0, Cue.MOVERS: 5}  # Movers' steps vary far more by chance.
 
 _LEAST_SPREAD = 0.015
 _RESCALE = (0.7, 1.3)
@@ -76,6 +76,10 @@ def fit_cues(seen: Observations, unrelated: Floats, reach_m: float) -> Fit:
             gait, weights[cue] = _fit_cue(cue, gait, seen, chosen)
         elif cue == Cue.MOTION:
             weights[cue, LOG_SPREAD, c.ONE] = _VAGUE_LOG_SPREAD
+
+    if (moving := cues == Cue.MOTION).any():
+        uneven = _describe(gait, seen)[1][moving, c.UNEVEN]
+        gait[c.KNOWN_UNEVEN] = np.percentile(uneven, _UNEVEN_PERCENT)
 
     misses, ou_misses = (_misses(gait, weights, seen, alone)[changed] for alone in (False, True))
     shares = np.bincount(cues[changed], minlength=len(Cue)) / changed.sum()
@@ -171,11 +175,16 @@ def _fit_cue(
 
     units = np.r_[_SHAPE_UNITS[:shapes], np.broadcast_to(_ROW_UNITS, free.shape)[free]]
     limits = np.r_[SHAPE_FREEDOM[:shapes], freedom[free]] / units
+    # Weights turn about their features' means. Otherwise a feature that hardly varies here stands
+    # in for the constant, and misleads once it does vary.
+    means = _describe(gait, seen, cue == Cue.OU)[1].mean(axis=0)
+    means[c.ONE] = 0.0
 
     def unpack(x: Floats) -> tuple[Floats, Floats]:
         shaped, weights = gait.copy(), usual.copy()
         shaped[:shapes] += (x * units)[:shapes]
         weights[free] += (x * units)[shapes:]
+        weights[:, c.ONE] -= (weights - usual) @ means
         return shaped, weights
 
     def cost(x: Floats) -> tuple[float, Floats]:
@@ -185,7 +194,7 @@ def _fit_cue(
         nudges = np.eye(3, 4, 1)[..., None] * _STEP
         surprise, *nudged = _surprise(rows[:, None] + nudges, truth)
         slopes = (np.array(nudged) - surprise) / _STEP / truth.size
-        gradient = np.r_[np.zeros(shapes), (slopes @ features)[free]] * units
+        gradient = np.r_[np.zeros(shapes), (slopes @ (features - means))[free]] * units
         for i in range(shapes):
             moved = _describe(unpack(x + _STEP * (np.arange(x.size) == i))[0], seen)[1]
             gradient[i] = np.vdot(slopes, weights @ (moved - features).T) / _STEP

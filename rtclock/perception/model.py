@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -100,10 +101,16 @@ class TimeModel:
             f"{describe_geometry(self.angles_rad)}>"
         )
 
+    @cached_property
+    def _angle_bytes(self) -> bytes:
+        return self.angles_rad.tobytes()
+
     def check_geometry(self, angles_rad: ArrayLike) -> None:
         """Refuse scans whose beams are not those of the calibration."""
-        angles = check_angles(angles_rad)
-        if angles.shape == self.angles_rad.shape:
+        angles = np.asarray(angles_rad, np.float64)
+        if angles.ndim == 1 and angles.tobytes() == self._angle_bytes:  # Quick, for every scan.
+            return
+        if check_angles(angles).shape == self.angles_rad.shape:
             apart_rad = np.abs((angles - self.angles_rad + np.pi) % (2 * np.pi) - np.pi)
             if apart_rad.max() <= _SAME_ANGLE_RAD:
                 return

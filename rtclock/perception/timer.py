@@ -38,7 +38,6 @@ class IntervalTimer:
         self.model = model
         self.block = timer_block(model)
         self.scratch = scratch_block(model)
-        self._checked_angles: object = None
 
     @property
     def taus_s(self) -> Floats:
@@ -63,9 +62,7 @@ class IntervalTimer:
     def update(self, ranges_m: ArrayLike | Scan) -> None:
         """Add a scan: a `Scan`, or its ranges in metres."""
         if isinstance(ranges_m, Scan):
-            if ranges_m.angles_rad is not self._checked_angles:
-                self.model.check_geometry(ranges_m.angles_rad)
-                self._checked_angles = ranges_m.angles_rad
+            self.model.check_geometry(ranges_m.angles_rad)
             ranges_m = ranges_m.ranges_m
         try:
             ranges = np.array(ranges_m, np.float32, order="C")

@@ -16,11 +16,13 @@ from rtclock.perception.model import Cues, Floats
 _USUAL = {
     (Cue.MOTION, CENTRE, c.GUESS): (1.0, 0.0),
     (Cue.MOTION, CENTRE, c.ONE): (0.0, 3.0),
-    (Cue.MOTION, CENTRE, c.SIZE): (0.0, 0.03),
-    (Cue.MOTION, CENTRE, c.OU_EXCESS): (0.0, 0.1),
+    (Cue.MOTION, CENTRE, c.SIZE): (-0.02, 0.03),
+    (Cue.MOTION, CENTRE, c.OU_EXCESS): (0.1, 0.1),
     (Cue.MOTION, CENTRE, c.UNEVEN): (0.1, 0.15),
     (Cue.MOTION, CENTRE, c.ROUGH): (0.03, 0.03),
-    (Cue.MOTION, CENTRE, c.ROOM): (-0.15, 0.06),
+    (Cue.MOTION, CENTRE, c.SWERVE): (0.0, 0.06),
+    (Cue.MOTION, CENTRE, c.SLIGHT): (0.3, 0.3),
+    (Cue.MOTION, CENTRE, c.ROOM): (-0.12, 0.06),
     (Cue.MOTION, CENTRE, c.TURNING): (0.0, 0.15),
     (Cue.MOTION, CENTRE, c.DOUBT): (0.0, 0.3),
     (Cue.MOTION, LOG_SPREAD, c.ONE): (-2.4, 1.5),
@@ -29,7 +31,7 @@ _USUAL = {
     (Cue.MOTION, LOG_SPREAD, c.ROUGH): (0.15, 0.3),
     (Cue.MOTION, LOG_SPREAD, c.TURNING): (0.5, 0.7),
     (Cue.MOTION, LOG_SPREAD, c.DOUBT): (1.0, 0.7),
-    (Cue.MOTION, LOG_SPREAD, c.SLIGHT): (3.0, 0.5),
+    (Cue.MOTION, LOG_SPREAD, c.SLIGHT): (2.2, 0.5),
     (Cue.MOTION, SKEW, c.ONE): (0.05, 0.3),
     (Cue.MOTION, SKEW, c.UNEVEN): (0.0, 0.7),
     (Cue.MOVERS, CENTRE, c.GUESS): (1.0, 0.0),
@@ -51,7 +53,7 @@ _USUAL = {
 }
 SHAPE_FREEDOM = np.array([0.7, 0.6, 0.6, 0.4, 0.4])  # As above, for the fitted part of the gait.
 _USUAL_SHAPE = 0.0, 1.2, 1.3, 0.0, 0.0
-USUAL_CEILINGS = [1e9, 1.0, 1e9]  # Movers that step over a metre cannot be told apart.
+USUAL_CEILINGS = [1e9, 1.2, 1e9]  # Movers that step further cannot be told apart.
 MIN_GOOD_QUALITY = 0.15
 _MOVING_M = 0.25  # The most that a fitted STILL_M can be.
 

@@ -38,12 +38,15 @@ def robust_channels(
 
 
 def cue_log_likelihood(
-    taus_s: Floats, centre: float, log_spread: float, skew: float, least_spread: float
+    taus_s: Floats, centre: float, log_spread: float, skew: float, least_spread: float, stops: float
 ) -> Floats:
-    """A t distribution in log tau with a scale for each side, up to a constant."""
+    """A t distribution in log tau with a scale for each side, up to a constant.
+
+    `stops` widens the upper side alone.
+    """
     excess = np.log(taus_s) - centre
     scale = np.hypot(np.exp(log_spread + np.sign(excess) * skew), least_spread)
-    return student.logpdf(excess / scale, df=2)
+    return student.logpdf(excess / np.hypot(scale, stops * (excess > 0)), df=2)
 
 
 def posterior(taus_s: Floats, prior: Floats, log_likelihood: ArrayLike) -> Floats:

@@ -93,8 +93,12 @@ def test_the_default_estimate_agrees_with_the_reference_after_every_scan(samples
             features = timer.scratch["features"]
             rows = np.array(fitted.cues.weights[timer.scratch["cue"]]) @ features
             slight = features[cues.SLIGHT]
+            surplus = max(features[cues.UNEVEN] - fitted.cues.gait[cues.KNOWN_UNEVEN], 0)
             log_likelihood = reference.cue_log_likelihood(
-                model.taus_s, *rows, fitted.cues.least_spread
+                model.taus_s,
+                *rows,
+                fitted.cues.least_spread,
+                0.3 * surplus * (timer.cue == "motion"),
             )
         pause = slight * model.taus_s / (0.4 * model.max_interval_s)
         posterior = reference.posterior(model.taus_s, model.prior, log_likelihood - pause)

@@ -8,10 +8,13 @@ from rtclock.perception.timeline import Timeline
 from tests.perception.scenes import Trials, altered, drive, model, parked
 
 
-def with_body(ranges_m, angles_rad, rng):
-    ranges_m = ranges_m.copy()
-    ranges_m[:, 40:130] = rng.normal(0.25, 0.005, (len(ranges_m), 90))
-    return ranges_m, angles_rad
+def with_body(range_m, noise_m, beams):
+    def sensor(ranges_m, angles_rad, rng):
+        ranges_m = ranges_m.copy()
+        ranges_m[:, 40 : 40 + beams] = rng.normal(range_m, noise_m, (len(ranges_m), beams))
+        return ranges_m, angles_rad
+
+    return sensor
 
 
 SENSORS = {
@@ -25,7 +28,9 @@ SENSORS = {
     "zero for no return": lambda r, a, rng: (np.where(r > 4, 0, r), a),
     "a code for no return": lambda r, a, rng: (np.minimum(r, 4), a),
     "ten times the size": lambda r, a, rng: (10 * r, a),
-    "robot in view": with_body,
+    "robot in view": with_body(0.25, 0.005, 90),
+    "trailer in view": with_body(1.3, 0.01, 180),
+    "noisy robot in view": with_body(0.4, 0.03, 180),
 }
 
 
@@ -37,6 +42,11 @@ def test_any_sensor_calibrates(sensor):
     )
     scans = altered(scans, ranges_m=ranges_m, angles_rad=angles_rad)
     assert Trials(calibrate(scans[:400]), scans[400:], count=35).error < 0.15
+
+
+def test_a_still_sensors_walls_are_not_taken_for_the_robot():
+    scene = parked(3, duration_s=240, people=12)[:1200]
+    assert calibrate(altered(scene, ranges_m=scene.ranges_m / 2)).nearest_m.max() < 1.1
 
 
 def test_bursts_reversals_and_holes_in_the_stamps_do_no_harm():
@@ -78,6 +88,10 @@ UNUSABLE = {
     "No beam has a return": lambda: altered(drive(), ranges_m=np.full((600, 360), np.inf)),
     "are still": parked,
     "still for all but 0 s": lambda: altered(drive(), ranges_m=np.ones((600, 360))),
+    "still for all": lambda: altered(  # The one beam that changes is not among the OU channels.
+        drive(), ranges_m=np.where(np.arange(360) == 7, drive().ranges_m, np.inf)
+    ),
+    "radians": lambda: altered(drive(), angles_rad=np.degrees(drive().angles_rad)),
     "millimetres": lambda: altered(drive(), ranges_m=drive().ranges_m * 1000),
     "no more over long intervals": lambda: altered(
         drive(), ranges_m=np.random.default_rng(0).permutation(drive().ranges_m)

@@ -42,6 +42,12 @@ def test_a_model_whose_parts_do_not_fit_is_refused(damage):
         TimeModel.from_archive(settings, arrays)
 
 
+def test_the_same_numbers_in_another_shape_are_another_geometry():
+    model().check_geometry(model().angles_rad.copy())
+    with pytest.raises(InputError, match="shape"):
+        model().check_geometry(model().angles_rad.reshape(2, -1))
+
+
 def test_geometry_is_compared_by_bearing():
     model().check_geometry((model().angles_rad - 2 * np.pi).astype(np.float32))
     with pytest.raises(InputError, match=r"360 beams from 0.0 .* 180 beams from 0.0 to 358.0"):

@@ -63,12 +63,29 @@ def test_an_interval_far_past_the_longest_is_not_informative(length_s):
     assert (trials.high / trials.low).min() > 10
 
 
+@pytest.mark.parametrize("length_s", [15, 38])
+@pytest.mark.parametrize("scans", ["all", "five"])
+def test_chance_matches_do_not_disguise_a_long_interval(length_s, scans):
+    every = 1 if scans == "all" else length_s * 10 // 4
+    assert not Trials(model(), drive(duration_s=160), [length_s], 60, every).informative.any()
+
+
+def test_an_uneven_robots_long_intervals_are_not_informative(data):
+    recording = rtclock.read_recording(data / "sequences" / "mines-exp1.npz")
+    half = len(recording) // 2
+    trials = Trials(rtclock.calibrate(recording[:half]), recording[half:], [15], 100)
+    assert trials.informative.mean() < 0.1
+
+
 def test_a_still_sensor_times_a_moving_scene():
     scene = parked(3, duration_s=240, people=12)
-    trials = Trials(rtclock.calibrate(scene[:1200]), scene[1200:], count=112)
+    fitted = rtclock.calibrate(scene[:1200])
+    trials = Trials(fitted, scene[1200:], count=112)
     assert trials.error < 0.35  # A constant guess has 0.5.
     assert trials.coverage > 0.8
     assert trials.informative.mean() > 0.6
+    assert Trials(fitted, scene[1200:], [15], 100).informative.mean() < 0.06
+    assert Trials(fitted, scene[1200:], [24], 100, every=60).informative.mean() < 0.12
 
 
 def test_a_stop_widens_the_interval():
@@ -83,6 +100,29 @@ def test_a_stop_widens_the_interval():
     assert np.mean(covered) >= 0.8
 
 
+def stopping_and_starting(scans):
+    """The number of the scan seen at each step: 1 to 5 s of going, then 0.5 to 2.5 s of none."""
+    lengths = np.random.default_rng(0).integers([10, 5], [50, 25], (scans, 2)).ravel()
+    return np.repeat(np.resize([1, 0], lengths.size), lengths)[:scans].cumsum() - 1
+
+
+def test_a_steady_real_robots_model_covers_stops_and_starts(data):
+    recording = rtclock.read_recording(data / "recordings" / "turtlebot3-rostopic.csv")
+    seen, unseen = recording[: len(recording) // 2], recording[len(recording) // 2 :]
+    halting = altered(unseen, ranges_m=unseen.ranges_m[stopping_and_starting(len(unseen))])
+    assert Trials(rtclock.calibrate(seen), halting, count=112).coverage > 0.8
+
+
+def test_a_model_of_steady_motion_covers_stops_and_starts():
+    room_m = parked().ranges_m[0]
+
+    def turning(steps):
+        return altered(drive(), ranges_m=[np.roll(room_m, 2 * step) for step in steps])
+
+    fitted = rtclock.calibrate(turning(range(600)))
+    assert Trials(fitted, turning(stopping_and_starting(600)), count=112).coverage > 0.8
+
+
 @pytest.mark.parametrize("method", ["motion", "paper"])
 def test_the_ou_cue_times_what_is_no_room(method):
     times_s = np.arange(1200) / 10
@@ -93,6 +133,7 @@ def test_the_ou_cue_times_what_is_no_room(method):
     assert fitted.decay_per_s == pytest.approx(0.65, rel=0.15)
     assert trials.error < 0.15
     assert trials.coverage > 0.7
+    assert method == "paper" or Trials(fitted, recording[600:], [15]).informative.mean() < 0.03
 
 
 @pytest.mark.parametrize("method", ["motion", "paper"])
@@ -114,6 +155,14 @@ def test_reading_an_estimate_does_not_disturb_the_interval():
         timer.update(scan.tolist())
         latest = timer.estimate()
     assert latest == expected
+
+
+def test_angles_changed_in_place_are_noticed():
+    timer, scan = IntervalTimer(model()), Scan(drive().ranges_m[0], drive().angles_rad.copy(), 0, 0)
+    timer.update(scan)
+    scan.angles_rad[:] /= 2
+    with pytest.raises(InputError, match="calibrate a model for this sensor"):
+        timer.update(scan)
 
 
 def test_bad_scans_are_refused_and_change_nothing():
