@@ -11,17 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from firmware_bridge import LidarEmulator
 from firmware_bridge.rig.emulator import RigEmulator
 from rtclock.runtime.latency.load import under_load
+from rtclock.runtime.log.history import read_history
 
 RTCLOCK = [sys.executable, "-m", "rtclock"]
 PULL_EVERY_S, PULL_FOR_S = 40.0, 3.0
 SETTLED_SHARE = 0.4  # of the run; calibration and the first keyframes come before
 MAX_GROWTH_MB = 3.0
+# Under this load a virtual machine can be paused a fifth of the time, and nothing would go out.
+CONFIG = "engine.miss_budget = 0.5"
 
 
 def resident_mb(pid: int) -> float:
@@ -30,7 +34,8 @@ def resident_mb(pid: int) -> float:
 
 
 def soak(duration_s: float) -> dict[str, Any]:
-    files = ["--state", "state", "--record", "run.mcap", "--json"]
+    Path("run.toml").write_text(CONFIG)
+    files = ["--config", "run.toml", "--state", "state", "--record", "run.mcap", "--json"]
     devices = ["--source", "rplidar:lidar", "--link", "rig", "--task", "discrimination"]
     command = [*RTCLOCK, "run", *devices, *files, "--duration", str(duration_s)]
     memory_mb, pulls = [], 0
@@ -57,7 +62,8 @@ def soak(duration_s: float) -> dict[str, Any]:
         result |= {"pulls": pulls, "rig": rig.summary()}
     replay = subprocess.run([*RTCLOCK, "replay", "run.mcap", "--json"], stdout=subprocess.PIPE)
     memory = {"first_mb": memory_mb[0], "most_mb": max(memory_mb)}
-    return result | memory | {"replay": json.loads(replay.stdout)}
+    outcomes = Counter(read_history("run.mcap").discrimination_trials()["outcome"].tolist())
+    return result | memory | {"outcomes": outcomes} | {"replay": json.loads(replay.stdout)}
 
 
 def main(minutes: float = 10.0) -> None:

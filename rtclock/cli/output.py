@@ -18,7 +18,7 @@ JsonOption = Annotated[
 
 def say(message: str) -> None:
     with suppress(OSError):  # A full disk or a closed terminal must not stop a robot.
-        print(message, file=sys.stderr, flush=True)
+        print(f"{message}\n", end="", file=sys.stderr, flush=True)  # Whole, among threads.
 
 
 def print_json(result: Any) -> None:

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import platform
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -9,6 +11,9 @@ from typing import NamedTuple
 from rtclock.primitives.block import Bytes
 
 _PR_SET_TIMERSLACK = 29
+_SYS_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # Older C libraries have no function for it.
+_SCHED_ATTR = struct.Struct("IIQiIQQQ")
+_SHORTEST_SLICE_NS = 100_000
 # ONFAULT locks pages as they are touched, rather than all that the compiler has mapped.
 _MCL_CURRENT_FUTURE_ONFAULT = 1 | 2 | 4
 
@@ -36,6 +41,14 @@ class Realtime(NamedTuple):
         )
 
 
+def _ask_for_short_slices() -> None:
+    """Since Linux 6.12 anyone may, and the thread then displaces others as soon as it wakes."""
+    if number := _SYS_SCHED_SETATTR.get(platform.machine()):
+        size, nice = _SCHED_ATTR.size, os.nice(0)
+        attributes = _SCHED_ATTR.pack(size, os.SCHED_OTHER, 0, nice, 0, _SHORTEST_SLICE_NS, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
+
+
 def favour_this_thread(priority: int, cpu: int | None) -> tuple[int | None, int | None]:
     """Returns the SCHED_FIFO priority and the CPU that the calling thread got, or None for each."""
     ctypes.CDLL(None).prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))
@@ -43,6 +56,8 @@ def favour_this_thread(priority: int, cpu: int | None) -> tuple[int | None, int 
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
         got_priority = priority
+    if got_priority is None:
+        _ask_for_short_slices()
     # An ordinary thread does better when it is free to move away from a busy core.
     if cpu is None and got_priority:
         cpu = max(os.sched_getaffinity(0))
