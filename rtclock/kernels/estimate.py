@@ -47,7 +47,7 @@ _MAX_SPREAD = 0.6  # In log seconds.
 _MAX_WIDTH = 10.0  # high / low
 _MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
 # The likelihood's centre and upper bound, over max_interval_s. The other cues level off sooner.
-_MOTION_LIMITS, _OTHER_LIMITS = (1.3, 2.5), (1.1, 1.6)
+_MOTION_LIMITS, _OTHER_LIMITS = (1.3, 2.5), (1.1, 2.0)
 # Over long gaps, matches fail and chords cut corners. Both hide this much more log time.
 _HIDDEN_PER_DOUBT, _HIDDEN_PER_ROUGH = 0.5, 0.2
 
