@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from rtclock.cli.calibrate import DurationOption, MaxIntervalOption, PriorOption, SamplesOption
-from rtclock.cli.output import JsonOption, print_json, progress, save_figure, say
+from rtclock.cli.output import JsonOption, check_figure_path, print_json, progress, say
 from rtclock.cli.sources import SourceArgument, SourceOptions, load_scans, with_source_options
-from rtclock.errors import require_extra
 
 _LEGEND = """\
 error        mean |ln(perceived / true)|
@@ -41,7 +40,7 @@ def evaluate(
 
     calibration.check_settings(max_interval, "motion", samples)
     if plot:
-        require_extra("matplotlib", "plot")
+        check_figure_path(plot)
     given = load_model(model) if model else None
     recording = load_scans(source, options, duration)
     with progress("Evaluating") as report:
@@ -67,5 +66,5 @@ def evaluate(
     if plot:
         from rtclock.perception.picture import draw_evaluation
 
-        save_figure(draw_evaluation(result, Path(source).name), plot)
+        draw_evaluation(result, Path(source).name).savefig(plot, dpi=110)
         say(f"wrote {plot}")

@@ -35,11 +35,6 @@ def check_figure_path(path: Path) -> None:
         raise InputError(f"Cannot write {path}: its folder does not exist.")
 
 
-def save_figure(figure: Any, path: Path) -> None:
-    check_figure_path(path)
-    figure.savefig(path)
-
-
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the share done. Outside a terminal, prints the label once."""

@@ -57,8 +57,8 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             )
         if self.slots(self.reward_wait_s) > REMEMBERED_ACTS * self.slots(self.min_gap_s):
             raise InputError(
-                f"At most {REMEMBERED_ACTS} acts can await rewards: raise min_gap_s, or lower "
-                "reward_wait_s."
+                f"At most {REMEMBERED_ACTS:,} acts can await rewards: raise min_gap_s, or "
+                "lower reward_wait_s."
             )
         if not isinstance(self.learners, list | tuple | set) or set(self.learners) - set(LEARNERS):
             raise InputError(f"learners is a list from {LEARNERS}, not {self.learners!r}.")

@@ -55,12 +55,12 @@ def forget_acts(e: Record) -> None:
 @helper
 def advance_periodic(e: Record) -> None:
     numbers, slots = view(e.act_numbers), view(e.act_slots)
-    if e.silence_punishes:
-        for age in range(REMEMBERED_ACTS):
-            place = (e.out.acts + age) % REMEMBERED_ACTS
-            if numbers[place] and e.out.slot - slots[place] >= e.reward_wait_slots:
-                _settle(e, place, 0.0)
-                break
+    if e.silence_punishes and e.waited_acts < e.out.acts:  # Acts fall due in order, one a tick.
+        e.waited_acts = max(e.waited_acts, e.out.acts - REMEMBERED_ACTS)
+        place = e.waited_acts % REMEMBERED_ACTS
+        if numbers[place] and e.out.slot - slots[place] >= e.reward_wait_slots:
+            _settle(e, place, 0.0)
+        e.waited_acts += numbers[place] == 0
     if e.periodic == Periodic.AUTOMATON:
         e.out.act_now = automaton_step(view(e.automaton), e.out.elapsed)
     else:

@@ -14,7 +14,7 @@ MAX_EVENTS = 8  # in one tick; more wait for the next
 MAX_INTERVALS = 8
 LAW_COMMANDS = 8
 LAW_STATE = 256
-REMEMBERED_ACTS = 32
+REMEMBERED_ACTS = 1024
 NO_SCAN = -1
 NO_ACTION = -1
 
@@ -165,6 +165,7 @@ ENGINE = layout(
     # Actions: both learners draw their numbers from one count.
     action_count=np.int64,
     learner_slot=np.int64,  # when the periodic learner last stepped
+    waited_acts=np.int64,  # None of the first this many awaits an outcome.
     act_numbers=array(np.int64),  # 0 once the act has its outcome
     act_slots=array(np.int64),
     # Safety

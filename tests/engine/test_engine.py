@@ -187,6 +187,16 @@ def test_late_rewards_teach_the_period(delay_s, numbered):
     assert np.diff(acts).min() * TICK_S >= engine.settings.min_gap_s
 
 
+def test_silence_after_an_act_is_a_miss_so_a_new_period_is_found():
+    engine, paid = Engine(tick_s=TICK_S, learners=["period"]), 0
+    for step in range(1, 20_000):
+        period = 200 if step < 5000 else 310
+        if engine.step().act_now and step % period < 25 and step - paid > 25:
+            engine.push_reward(1.0)
+            paid = step
+    assert engine.period_learner.period == pytest.approx(310, rel=0.02)
+
+
 @pytest.mark.parametrize("learner", ["period", "automaton"])
 def test_both_built_in_tasks_run_at_once(sim_model, learner):
     tasks = {
