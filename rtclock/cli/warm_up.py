@@ -3,12 +3,17 @@ from rtclock.errors import RtclockError
 
 
 def warm_up(json: JsonOption = False) -> None:
-    """Compile everything now, for this user, so that later starts are quick."""
+    """Compile all that a robot runs, for this user, so that later starts are quick."""
     with progress("Compiling"):
         import firmware_bridge
         from firmware_bridge.rig.link import compile_link
         from rtclock.primitives.jit import cache_folder
-        from rtclock.runtime.warm_up import compile_loop, compile_perception, compiling_aside
+        from rtclock.runtime.warm_up import (
+            compile_learners,
+            compile_loop,
+            compile_perception,
+            compiling_aside,
+        )
 
         if (folder := cache_folder()) is None:
             raise RtclockError(
@@ -16,6 +21,7 @@ def warm_up(json: JsonOption = False) -> None:
             )
         with compiling_aside(compile_loop, compile_link):
             compile_perception()
+            compile_learners()
             firmware_bridge.warm_up()
         compile_link()
         for soft in (False, True):

@@ -6,6 +6,9 @@ the second tone, then answers. `e` is the ENGINE header.
 
 import math
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
 
 from rtclock.kernels.agent import (
     Action,
@@ -33,7 +36,8 @@ class Phase(IntEnum):
 
 
 _TIMER_BIT = 1
-_ONLY_START, _ONLY_WAIT = 1 << Action.START, 1 << Action.WAIT
+_ONLY_START: Any = np.int64(1 << Action.START)  # A plain int would compile the agent again.
+_ONLY_WAIT = 1 << Action.WAIT
 _ANSWERS = 1 << Action.SHORT | 1 << Action.LONG
 _TONE, _INTERVAL = int(State.TONE), int(State.INTERVAL)
 

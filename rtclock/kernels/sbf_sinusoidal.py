@@ -6,6 +6,7 @@ phasor per row and per column, and reads each weight once.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,5 +87,6 @@ def sinusoidal_step(block: Bytes, elapsed: int) -> float:
 
 @long_kernel
 def sinusoidal_run(block: Bytes, outputs: NDArray[np.float64]) -> None:
+    one_step: Any = np.int64(1)  # A plain 1 would compile the step again.
     for i in range(outputs.size):
-        outputs[i] = sinusoidal_step(block, 1)
+        outputs[i] = sinusoidal_step(block, one_step)

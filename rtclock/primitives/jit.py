@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
+from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -113,4 +114,5 @@ def vector_helper(function: Function) -> Function:
 @cache
 def compiled(function: Any, signature: str) -> Any:
     """Compile or load a kernel now. Returns its entry point, which trusts its arguments' types."""
-    return function.compile(signature)
+    # As a tuple of types, which is how calls find it in the cache.
+    return function.compile(normalize_signature(signature)[0])

@@ -7,6 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rtclock.engine.engine import Engine
+from rtclock.kernels.agent import State
+from rtclock.models.microstimuli import Microstimuli
+from rtclock.models.sbf_sinusoidal import SbfSinusoidal
+from rtclock.models.td_learner import TDLearner
+from rtclock.models.timing_agent import TimingAgent
 from rtclock.perception.calibration import calibrate
 from rtclock.perception.evaluation import beats_guess
 from rtclock.primitives.jit import cache_folder
@@ -20,6 +25,17 @@ def compile_loop(soft: bool = False) -> None:
     engine = Engine()
     engine.step()
     TimedThread(engine, LoopSettings(soft=soft), None, None, None).compile()
+
+
+def compile_learners() -> None:
+    """What the learners' own classes call, beyond what the tick does."""
+    agent, stimuli, sinusoidal = TimingAgent(), Microstimuli(), SbfSinusoidal(2)
+    agent.start()
+    agent.step(0.0, State.TONE)
+    agent.end(0.0)
+    TDLearner(stimuli.size).start(stimuli.step())
+    sinusoidal.step()
+    sinusoidal.run(1)
 
 
 def compile_perception() -> None:

@@ -32,6 +32,7 @@ def test_json_has_the_runs_figures(cli, sim_model_file):
         assert list(result[name].values()) == sorted(result[name].values())
 
 
+@pytest.mark.filterwarnings("ignore:.*is cut off")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_service_reports_ready_and_any_signal_leaves_usable_files(
     sim_model_file, tmp_path, number
