@@ -173,6 +173,7 @@ def _judge_window(s: Record, missed: bool) -> None:
         s.usual_miss_rate = s.miss_rate
         s.period = s.evidence = 0.0
         s.last_reward = s.last_interval = s.search_actions = s.next_search = 0
+        s.trial_first, s.trial_open = 0, False  # A late failure in it says nothing of a new period.
 
 
 @helper

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from rtclock import FixedIntervalTask, PeriodLearner
@@ -27,6 +27,17 @@ pytestmark = pytest.mark.bounds
     pays_again=st.booleans(),
     mishaps=st.sampled_from([0, 0.05]),
     seed=st.integers(0, 2**32),
+)
+@example(  # A search begins while a window's failures are still on their way.
+    periods=[10, 12.0],
+    hold=3,
+    hold_given=False,
+    options={"min_gap": 2, "max_delay": 80, "search_budget": None},
+    jitter=0,
+    omitted=0,
+    pays_again=False,
+    mishaps=0,
+    seed=0,
 )
 def test_it_acts_as_a_tick_counter_under_the_same_rules(
     periods, hold, hold_given, options, jitter, omitted, pays_again, mishaps, seed
