@@ -64,7 +64,8 @@ def mutate(name: str, streams: dict[str, bytes], rng: Random) -> bytes:
 
 
 def check(name: str, data: bytes, clean: bytes, rng: Random) -> None:
-    data += clean
+    # Mending can forge a valid PP reply, and a cut-off scan can swallow the true one that follows.
+    data += clean * (2 if name == "hokuyo" else 1)
     decoder = Decoder(name)
     points = decoder.feed(data)
     assert ((points.angles_rad >= 0) & (points.angles_rad < 2 * np.pi)).all(), "angles"
