@@ -20,3 +20,12 @@ def test_a_period_learner_saved_while_resuming_still_looks_for_the_phase():
     learner = PeriodLearner.load(FILES / "version_2" / "period_learner.npz")
     assert learner.period == 30
     assert all(learner.step() for _ in range(60))
+
+
+def test_a_saved_schedule_knows_its_shop():
+    """For three weeks it watched a shop that is open from 09:00 to 17:00 UTC."""
+    schedule = Schedule.load(FILES / "version_1" / "daily_schedule.npz")
+    midnight_s = 1767225600 + 21 * 86400
+    assert schedule.periods == pytest.approx([86400])
+    hours = [midnight_s + hour * 3600 for hour in (3, 12, 20)]
+    assert schedule.probability(hours) == pytest.approx([0, 1, 0], abs=0.05)

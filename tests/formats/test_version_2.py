@@ -37,3 +37,21 @@ def test_a_state_keeps_a_schedule_a_cue_agent_and_a_laws_numbers():
     assert (before.state, before.cue_trials) == ({"openings": 30, "was_open": 0}, 29)
     simulation.run(21)
     assert simulation.snapshot().rewarded_cue_trials == before.rewarded_cue_trials + 3
+
+
+def test_a_log_of_both_built_in_tasks_and_a_four_argument_law_gives_its_trials():
+    history = read_history(FILES / "tasks.mcap")
+    trials = history.discrimination_trials()
+    assert trials["correct"].tolist() == [1, 1, 0, 1, 1, 1, 0, 1]
+    assert trials["perceived_s"][:2] == pytest.approx([0.56999433, 0.31920438])
+    assert history.fixed_interval_trials()["actions"].tolist() == [12, 11, 12, 4, 4, 3]
+    assert len(rtclock.read_recording(FILES / "tasks.mcap")) == 200
+    assert len(draw_run(history, "run").axes) >= 5
+
+
+def test_a_state_learned_on_both_built_in_tasks_resumes_whole():
+    engine = rtclock.Engine(tick_s=0.01)
+    engine.resume(FILES / "tasks_state.npz")
+    assert (engine.snapshot().episodes, engine.snapshot().correct) == (177, 169)
+    assert engine.period_learner.period == pytest.approx(300.2051854)
+    assert engine.agent.weights.sum() == pytest.approx(16.9104456)
