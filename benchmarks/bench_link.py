@@ -23,7 +23,7 @@ from firmware_bridge.rig.link import RigLink
 from rtclock.engine.state import INPUT_EVENT
 from rtclock.events import Command, Event
 from rtclock.primitives import libc
-from rtclock.runtime.latency.load import under_load
+from rtclock.runtime.latency import under_load
 
 TICK_S = 0.001
 GAP_S = 0.005  # between actions, to gather enough for a 99th percentile

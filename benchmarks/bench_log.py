@@ -10,7 +10,7 @@ from benchmarks.harness import Result, interleave
 from examples.wall_follower import follow_wall
 from firmware_bridge import Lidar, LidarEmulator
 from rtclock.runtime.interfaces import Source
-from rtclock.runtime.latency.measure import simulator_model
+from rtclock.runtime.latency import simulator_model
 from rtclock.runtime.log.history import read_history
 
 FAST_TICK_S, SHORT_S, LONGER = 5e-5, 2.0, 10  # A fast rate makes a long log soon.

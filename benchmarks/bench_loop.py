@@ -14,9 +14,7 @@ import numpy as np
 
 from benchmarks.harness import Figure, SkippedError
 from rtclock.errors import RtclockError
-from rtclock.runtime.latency.cyclictest import find_cyclictest, run_cyclictest
-from rtclock.runtime.latency.load import under_load
-from rtclock.runtime.latency.measure import measure_loop
+from rtclock.runtime.latency import find_cyclictest, measure_loop, run_cyclictest, under_load
 from rtclock.runtime.timed.realtime import Realtime, favour_this_thread
 from rtclock.runtime.timing import Percentiles
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.harness import Result, interleave
 from rtclock.perception.calibration.calibrate import calibrate
-from rtclock.perception.felt_clock.felt_clock import FeltClock
+from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.simulation.robot import SimulatedRobot
 

@@ -14,8 +14,7 @@ from firmware_bridge.emulators.reaction import (
     obstacle_course,
 )
 from rtclock.primitives import libc
-from rtclock.runtime.latency.load import under_load
-from rtclock.runtime.latency.measure import measure_answers
+from rtclock.runtime.latency import measure_answers, under_load
 
 ROUNDS, PERIOD_S, ANSWERS_S = 3, 0.001, 60.0
 

@@ -12,10 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from benchmarks.harness import Result, build_c, interleave
-from rtclock.models.sbf_automaton import draw_periods
-from rtclock.models.sbf_automaton.kernel import automaton_feedback, automaton_step
-from rtclock.models.sbf_automaton.learner import SbfAutomaton
-from rtclock.models.sbf_sinusoidal.learner import SbfSinusoidal
+from rtclock.models.sbf_automaton import (
+    SbfAutomaton,
+    automaton_feedback,
+    automaton_step,
+    draw_periods,
+)
+from rtclock.models.sbf_sinusoidal import SbfSinusoidal
 from rtclock.primitives.block import Bytes, aligned_bytes
 
 _NEVER = 2**31 - 1  # A countdown that outlasts the benchmark.

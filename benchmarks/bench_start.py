@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import Result
-from rtclock.runtime.latency.measure import simulator_model
+from rtclock.runtime.latency import simulator_model
 
 ROUNDS = 9
 BASELINE = "import numba, scipy.optimize"

@@ -13,9 +13,8 @@ import numpy as np
 import rtclock
 from benchmarks.harness import Result, interleave
 from rtclock.reference import interval_timer
-from rtclock.reference.agent import INTERVAL, LONG, SHORT, START, TONE, WAIT, Agent
 from rtclock.reference.microstimuli import microstimuli
-from rtclock.reference.td import QLearning
+from rtclock.reference.td import INTERVAL, LONG, SHORT, START, TONE, WAIT, Agent, QLearning
 
 SCANS, STEPS_PER_SCAN, STEPS_PER_DECISION, CRITERION = 600, 100, 375, 3000
 INTERVAL_SCANS, PAUSE_SCANS, BOUNDARY_S = (8, 23, 11, 30, 15, 19), 5, 1.7

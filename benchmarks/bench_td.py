@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.harness import Result, build_c, interleave
-from rtclock.models.agents.microstimuli import Microstimuli
-from rtclock.models.agents.microstimuli_kernel import MICROSTIMULI, fade, read_out
+from rtclock.models.agents.microstimuli import MICROSTIMULI, Microstimuli, fade, read_out
 from rtclock.models.agents.td_kernel import TD, td_step
 from rtclock.models.agents.td_learner import TDLearner
 from rtclock.primitives.block import Bytes

@@ -9,18 +9,17 @@ from .models.agents.cue_agent import CueAgent
 from .models.agents.discrimination_task import DiscriminationTask
 from .models.agents.microstimuli import Microstimuli
 from .models.agents.td_learner import TDLearner
-from .models.agents.timing_agent import TimingAgent
-from .models.agents.timing_agent_kernel import Action, State
+from .models.agents.timing_agent import Action, State, TimingAgent
 from .models.ou.fit import fit_ou
 from .models.ou.likelihood import OULikelihood
 from .models.period_learner.learner import PeriodLearner
 from .models.periodic.fixed_interval_task import FixedIntervalTask
-from .models.sbf_automaton.learner import SbfAutomaton
-from .models.sbf_sinusoidal.learner import SbfSinusoidal
+from .models.sbf_automaton import SbfAutomaton
+from .models.sbf_sinusoidal import SbfSinusoidal
 from .models.schedule.learner import Schedule
 from .perception.calibration.calibrate import CalibrationError, calibrate
 from .perception.calibration.evaluation import evaluate
-from .perception.felt_clock.felt_clock import FeltClock
+from .perception.felt_clock import FeltClock
 from .perception.model import TimeModel, load_model
 from .perception.odometer.odometer import Odometer
 from .perception.timer.interval_timer import Estimate, IntervalTimer

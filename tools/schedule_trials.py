@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.models.knowledge import read_knowledge
+from rtclock.models.learner import read_knowledge
 from rtclock.models.schedule.learner import Schedule
 
 Times = NDArray[np.float64]

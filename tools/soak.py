@@ -26,7 +26,7 @@ import rtclock
 from firmware_bridge import LidarEmulator
 from firmware_bridge.rig.emulator import RigEmulator
 from rtclock.recordings.mcap import earlier_parts, part_path
-from rtclock.runtime.latency.load import under_load
+from rtclock.runtime.latency import under_load
 from rtclock.runtime.log.history import read_history
 
 RTCLOCK = [sys.executable, "-m", "rtclock"]

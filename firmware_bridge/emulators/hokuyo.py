@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from firmware_bridge.emulators.sensor import Integers, Sensor
-from firmware_bridge.lidar.protocols.hokuyo import check_character
-from firmware_bridge.lidar.protocols.hokuyo_replies import CLOCK_WRAP_MS, LINE_DIGITS
+from firmware_bridge.lidar.protocols.hokuyo import CLOCK_WRAP_MS, LINE_DIGITS, check_character
 
 _SCAN_REQUEST = re.compile(rb"([MG])([DSE])(\d{4})(\d{4})(\d\d)(?:\d(\d\d))?")
 _INTENSITY = 1800

@@ -91,8 +91,7 @@ def simulated_room(
     seed: int, turn_hz: float, max_range_m: float, door_s: float | None = None
 ) -> Room:
     """What a simulated robot sees as it drives about, with a sensor's noise."""
-    from rtclock.simulation.robot import SimulatedRobot
-    from rtclock.simulation.scenes import door_scene
+    from rtclock.simulation.robot import SimulatedRobot, door_scene
 
     robot = SimulatedRobot(
         seed, beams=1, scan_hz=turn_hz, max_range_m=max_range_m, **door_scene(door_s)

@@ -28,8 +28,7 @@ from rtclock.engine.engine import Engine
 from rtclock.engine.law.control_law import ControlLaw
 from rtclock.events import Command
 from rtclock.primitives.ring import RingReader
-from rtclock.runtime.latency.load import under_load
-from rtclock.runtime.latency.measure import simulator_model
+from rtclock.runtime.latency import simulator_model, under_load
 from rtclock.runtime.loop import Loop
 from rtclock.runtime.timing import Delays
 

@@ -25,8 +25,7 @@ from firmware_bridge.lidar.stream import (
 )
 from rtclock.errors import InputError, check_number
 from rtclock.primitives.block import Block, Bytes
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import kernel
+from rtclock.primitives.jit import entry_point, kernel
 from rtclock.primitives.memory import copy_bytes, header, view
 
 Rows = NDArray[np.float64]

@@ -1,5 +1,6 @@
-"""A LIDAR as its user sees it."""
+"""A LIDAR as its user sees it. Open ones are closed when the program ends, so that motors stop."""
 
+import atexit
 import math
 import os
 import select
@@ -7,7 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,6 @@ from typing import Literal
 import numpy as np
 from typing_extensions import Self
 
-from firmware_bridge.lidar import shutdown
 from firmware_bridge.lidar.capture import Capture
 from firmware_bridge.lidar.connection import Connection
 from firmware_bridge.lidar.decoding import Counters, Points
@@ -29,7 +29,30 @@ from rtclock.errors import DeviceError, InputError, check_number
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
 from rtclock.primitives.ring import RingReader
+from rtclock.runtime.signals import exit_on_sigterm
 from rtclock.scans import Recording, Scan
+
+_closers: list[Callable[[], None]] = []
+_sigterm = ExitStack()  # Held while any sensor is open: SIGTERM would otherwise skip `atexit`.
+
+
+def close_at_exit(close: Callable[[], None]) -> None:
+    _closers.append(close)
+    _sigterm.enter_context(exit_on_sigterm())
+
+
+def forget(close: Callable[[], None]) -> None:
+    if close in _closers:
+        _closers.remove(close)
+    if not _closers and threading.current_thread() is threading.main_thread():
+        _sigterm.close()
+
+
+@atexit.register
+def _close_all() -> None:
+    for close in list(_closers):
+        close()
+
 
 State = Literal[
     "starting",
@@ -106,7 +129,7 @@ class Lidar:
         self._ear, self._bell = socket.socketpair()  # Wakes a waiting `read` when a scan is ready.
         self._ear.setblocking(False)
         self._bell.setblocking(False)
-        shutdown.close_at_exit(self.close)
+        close_at_exit(self.close)
         try:
             if capture:
                 self._begin(partial(capture.play, self._station, self._stopping, self._ring))
@@ -140,7 +163,7 @@ class Lidar:
                 self._connection.disconnect()
         self._bell.close()
         self._ear.close()
-        shutdown.forget(self.close)
+        forget(self.close)
 
     def pause(self) -> None:
         """Stop the motor until `resume`. To a Loop, the sensor is disconnected meanwhile."""

@@ -6,14 +6,13 @@ from typing import NamedTuple, TypeVar
 
 from firmware_bridge.lidar.dialogue import Driver
 from firmware_bridge.lidar.protocols import (
-    hokuyo_replies,
+    hokuyo,
     ldrobot,
     lds01,
     rplidar_capsules,
     rplidar_nodes,
     ydlidar,
 )
-from firmware_bridge.lidar.protocols.hokuyo import HokuyoDriver
 from firmware_bridge.lidar.protocols.rplidar import RplidarDriver
 from rtclock.errors import InputError
 
@@ -61,7 +60,7 @@ FORMATS = {
     "ydlidar-tx8": _YDLIDAR(4000, ydlidar.TX8, nearest_mm=100),
     "lds01": Format(lds01.parse, 7, 1800),
     "lds03": _YDLIDAR(4000, ydlidar.LDS03),
-    "hokuyo": Format(hokuyo_replies.parse, 2, 10_240, counter_clockwise=True),
+    "hokuyo": Format(hokuyo.parse, 2, 10_240, counter_clockwise=True),
     "rplidar-standard": Format(rplidar_nodes.parse, 5, 2000, 0, _PARALLAX_DEG),
     "rplidar-express": _CAPSULES(84 / 32, 4000, rplidar_capsules.EXPRESS, _PARALLAX_DEG),
     "rplidar-ultra": _CAPSULES(132 / 96, 8000, rplidar_capsules.ULTRA, _PARALLAX_DEG),
@@ -91,7 +90,7 @@ MODELS = {
     "lds01": Model("ROBOTIS LDS-01", ("lds01",), (230_400,), lds01.Lds01Driver),
     "lds02": Model("ROBOTIS LDS-02", ("lds02",), (115_200,)),
     "lds03": Model("ROBOTIS LDS-03", ("lds03",), (230_400,), ydlidar.Lds03Driver),
-    "hokuyo": Model("Hokuyo SCIP 2.0", ("hokuyo",), _HOKUYO_BAUDS, HokuyoDriver),
+    "hokuyo": Model("Hokuyo SCIP 2.0", ("hokuyo",), _HOKUYO_BAUDS, hokuyo.HokuyoDriver),
 } | {
     name: Model(title, (name,), (baud,), lds2d=theirs)
     for name, title, baud, theirs in [

@@ -10,12 +10,19 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bridge.lidar.beams import UNKNOWN, clean_point, fill_holes, keep_point
 from firmware_bridge.lidar.decoding import Counters, Decoder
 from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
 from firmware_bridge.lidar.lds2d_decoder import decoder as new_decoder
 from firmware_bridge.lidar.models import FORMATS, MODELS
-from firmware_bridge.lidar.sectors import SWEEP, new_sweep, publish_points
+from firmware_bridge.lidar.sectors import (
+    SWEEP,
+    UNKNOWN,
+    clean_point,
+    fill_holes,
+    keep_point,
+    new_sweep,
+    publish_points,
+)
 from firmware_bridge.lidar.stream import (
     BEGINS_TURN,
     BREAKS_TURN,
@@ -32,12 +39,10 @@ from firmware_bridge.lidar.stream import (
 from rtclock.errors import check_integer
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
-from rtclock.primitives.atomics import load_acquire, store_release
 from rtclock.primitives.block import BLOCK, Block, Bytes, Record, array, layout
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import helper, kernel, long_kernel
+from rtclock.primitives.jit import entry_point, helper, kernel, long_kernel
 from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes, write_bytes
-from rtclock.primitives.memory import copy_bytes, header, view
+from rtclock.primitives.memory import copy_bytes, header, load_acquire, store_release, view
 from rtclock.primitives.ring import Ring, ring_write
 from rtclock.scans import MAX_BEAMS, nearest_beam
 

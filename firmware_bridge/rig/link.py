@@ -1,4 +1,4 @@
-"""The host's end of the rig link: a port, a thread that serves it, and two rings."""
+"""The host's end of the rig link: one step that touches no port, and the thread for a port."""
 
 import os
 import threading
@@ -17,15 +17,78 @@ from firmware_bridge.ports import (
     open_port,
     write_what_fits,
 )
-from firmware_bridge.rig.exchange import FINISHED, UNPLUGGED, exchange, serve_port
-from firmware_bridge.rig.firmware.rig_protocol import VERSION
-from firmware_bridge.rig.state import INBOX_BYTES, LinkCounters, link_block
+from firmware_bridge.rig.firmware.rig_protocol import QUEUE_LINES, VERSION
+from firmware_bridge.rig.receiving import receive, report_loss
+from firmware_bridge.rig.sending import has_work, make_safe, send, take_commands
+from firmware_bridge.rig.state import (
+    INBOX_BYTES,
+    LINK,
+    MAX_COUNT,
+    NS_PER_MS,
+    LinkCounters,
+    end_session,
+    link_block,
+)
 from rtclock.errors import DeviceError, InputError, check_integer, check_number
 from rtclock.events import EVENT
 from rtclock.primitives import libc
+from rtclock.primitives.block import Bytes
+from rtclock.primitives.jit import kernel, long_kernel
+from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes, write_bytes
+from rtclock.primitives.memory import header, load_acquire, view
 from rtclock.primitives.ring import Ring
 from rtclock.runtime.links import new_wake_fd
 from rtclock.runtime.settings import LoopSettings
+
+UNPLUGGED = -1  # in place of a count of bytes
+FINISHED = -1  # in place of a time to wait
+
+_SILENCE_NS = 1000 * NS_PER_MS
+_FAREWELL_NS = 200 * NS_PER_MS
+_BUSY_WAIT_MS, _IDLE_WAIT_MS = 1, 50
+
+
+@kernel
+def exchange(block: Bytes, events: Bytes, commands: Bytes, count: int, now_ns: int) -> int:
+    """Take `count` bytes from the inbox and any new commands; write events and fill the outbox.
+
+    Returns how many milliseconds may pass before the next call, or FINISHED.
+    """
+    s = header(block, LINK)
+    if count == UNPLUGGED:
+        end_session(s)
+    receive(s, count, events, now_ns)
+    oldest_ns = view(s.queued_ns)[(s.acked + 1) % QUEUE_LINES] if s.queued > s.acked else now_ns
+    if now_ns - min(s.heard_ns, oldest_ns) > _SILENCE_NS or max(s.queued, s.received) > MAX_COUNT:
+        end_session(s)
+    take_commands(s, commands, now_ns)
+    if load_acquire(s, "stop") and not s.end_ns:
+        s.end_ns = now_ns + _FAREWELL_NS
+        make_safe(s, now_ns)
+    report_loss(s, events, now_ns)
+    send(s, now_ns)
+    if s.end_ns and (s.acked == s.queued or now_ns > s.end_ns):
+        return FINISHED
+    return _BUSY_WAIT_MS if has_work(s) else _IDLE_WAIT_MS
+
+
+@long_kernel
+def serve_port(block: Bytes, events: Bytes, commands: Bytes, fd: int, wake_fd: int) -> None:
+    """Exchange over a non-blocking descriptor until it fails or the link is finished."""
+    s = header(block, LINK)
+    inbox, wait_ms = view(s.inbox), 0
+    while wait_ms != FINISHED:
+        port_ready, woken = poll(fd, POLLIN, wake_fd, wait_ms)
+        if woken:
+            read_bytes(wake_fd, inbox)
+        count = read_bytes(fd, inbox) if port_ready else 0
+        if port_ready and count <= 0:
+            return
+        wait_ms = exchange(block, events, commands, count, monotonic_ns())
+        if s.outbox_size:
+            # What a full port does not take is lost as if to noise, rather than sent late.
+            write_bytes(fd, view(s.outbox)[: s.outbox_size])
+
 
 MIN_BAUD = 38_400  # Below it, a lost tone could not be resent in time.
 

@@ -9,16 +9,18 @@ from firmware_bridge.rig.firmware.rig_protocol import (
     STALE,
     VERSION,
 )
-from firmware_bridge.rig.lines import (
+from firmware_bridge.rig.state import (
     CARRIAGE_RETURN,
+    CUES,
     FROM_RIG,
     LINE,
     LINE_FEED,
     LINE_WORDS,
     Kind,
+    end_session,
     parse_line,
+    rig_time_ms,
 )
-from firmware_bridge.rig.state import CUES, end_session, rig_time_ms
 from rtclock.events import EVENT, Channel, Event
 from rtclock.primitives.block import Bytes, Record
 from rtclock.primitives.jit import helper

@@ -8,8 +8,16 @@ from firmware_bridge.rig.firmware.rig_protocol import (
     STATUS_MS,
     VERSION,
 )
-from firmware_bridge.rig.lines import LINE, LINE_WORDS, Kind, format_line
-from firmware_bridge.rig.state import NS_PER_MS, OUTPUT_CHANNELS, byte_ns, rig_time_ms
+from firmware_bridge.rig.state import (
+    LINE,
+    LINE_WORDS,
+    NS_PER_MS,
+    OUTPUT_CHANNELS,
+    Kind,
+    byte_ns,
+    format_line,
+    rig_time_ms,
+)
 from rtclock.events import EVENT, Command
 from rtclock.primitives.block import Bytes, Record
 from rtclock.primitives.jit import helper

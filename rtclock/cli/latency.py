@@ -17,7 +17,7 @@ def _time_reactions(
     period_s: float, duration_s: float, loads: tuple[str, ...], settings: dict[str, Any]
 ) -> dict[str, "Delays"]:
     from rtclock.primitives import libc
-    from rtclock.runtime.latency.measure import measure_answers
+    from rtclock.runtime.latency import measure_answers
 
     duration_s = min(duration_s, _LONGEST_REACTIONS_S)
     found = {"tone_to_answer": measure_answers(period_s, duration_s, loads, **settings)}
@@ -54,9 +54,15 @@ def latency(
 ) -> None:
     """Run the real tick and say whether this machine holds the rate. Fails if over a budget."""
     from rtclock.engine.settings import period_of
-    from rtclock.runtime.latency.cyclictest import find_cyclictest, run_cyclictest
-    from rtclock.runtime.latency.load import check_loads, under_load
-    from rtclock.runtime.latency.measure import describe_hardware, holds_rate, measure_loop
+    from rtclock.runtime.latency import (
+        check_loads,
+        describe_hardware,
+        find_cyclictest,
+        holds_rate,
+        measure_loop,
+        run_cyclictest,
+        under_load,
+    )
 
     period_s = period_of(rate)
     check_number("--duration", duration, 0, above=True)
@@ -92,7 +98,7 @@ def latency(
     advice = "" if holds else " `rtclock doctor` says what to change; or try a lower --rate."
     tell(f"This machine {'holds' if holds else 'does not hold'} {rate:g} Hz.{advice}")
     if plot:
-        from rtclock.runtime.latency.picture import draw_tails
+        from rtclock.runtime.latency_picture import draw_tails
 
         save_figure(draw_tails(curves, period_s, f"{rate:g} Hz on {machine}"), plot)
 

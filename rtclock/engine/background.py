@@ -21,11 +21,11 @@ from rtclock.engine.state import REPORT, unknown_report
 from rtclock.errors import RtclockError
 from rtclock.models.schedule.kernel import schedule_serve
 from rtclock.models.schedule.learner import Schedule
-from rtclock.perception.felt_clock.felt_clock import FeltClock
+from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.model import TimeModel
 from rtclock.perception.odometer.odometer import Odometer
 from rtclock.primitives.block import Block
-from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import entry_point
 from rtclock.primitives.ring import Ring
 
 _WAITING_SCANS, _WAITING_SIGHTINGS, _REPORTS = 16, 256, 4

@@ -11,12 +11,21 @@ import numpy as np
 from rtclock.engine.parts.zones import SIGHTING, ZONE, ZONES
 from rtclock.engine.state import ENGINE, FORECAST, NO_SCAN, REPORT, ZoneState
 from rtclock.models.schedule.state import SCHEDULE
-from rtclock.perception.felt_clock.kernel import FELT_CLOCK
+from rtclock.perception.felt_clock import FELT_CLOCK
 from rtclock.perception.odometer.kernel import ODOMETER
-from rtclock.primitives.atomics import fence, load_acquire, store_release
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
-from rtclock.primitives.memory import bytes_at, call_address, copy_bytes, header, stack_record, view
+from rtclock.primitives.memory import (
+    bytes_at,
+    call_address,
+    copy_bytes,
+    fence,
+    header,
+    load_acquire,
+    stack_record,
+    store_release,
+    view,
+)
 from rtclock.primitives.ring import GONE, ring_oldest, ring_read, ring_write, ring_written
 
 RECENT_GAPS = 31

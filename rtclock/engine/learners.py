@@ -13,8 +13,7 @@ from rtclock.models.learner import Learner
 from rtclock.models.period_learner.learner import PeriodLearner
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
 from rtclock.models.periodic.learner import PeriodicLearner
-from rtclock.models.sbf_automaton import draw_periods
-from rtclock.models.sbf_automaton.learner import SbfAutomaton
+from rtclock.models.sbf_automaton import SbfAutomaton, draw_periods
 
 _AUTOMATON_UNITS = 900
 _CUES = 4

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import NO_ACTION, OUTPUTS, Fault, News, Outcome, ZoneState
-from rtclock.models.agents.timing_agent_kernel import Action
+from rtclock.models.agents.timing_agent import Action
 from rtclock.perception.timer.interval_timer import Estimate
 
 _by_name: Any = namedtuple("Outputs", OUTPUTS.names or ())._make  # type: ignore[attr-defined]

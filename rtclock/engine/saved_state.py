@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 
 from rtclock.engine.learners import MEMBERS
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.knowledge import read_knowledge
-from rtclock.models.learner import Learner
+from rtclock.models.learner import Learner, read_knowledge
 from rtclock.models.schedule.learner import Schedule
 from rtclock.perception.model import TimeModel
 from rtclock.storage import Arrays, FilePath, bring_up_to_date, load_archive, save_archive

@@ -28,8 +28,7 @@ from rtclock.engine.parts.zones import ZONES, advance_zones, hear_zone
 from rtclock.engine.state import CALL, ENGINE, INPUT_EVENT, NO_SCAN, EngineEvent, News, as_int
 from rtclock.events import Event
 from rtclock.primitives.block import Record
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import compiled, helper, kernel
+from rtclock.primitives.jit import compiled, entry_point, helper, kernel
 from rtclock.primitives.memory import bytes_at, call_address, header, stack_record, view
 
 # Beside its news, a tick returns these bits. 0 would mean that it raised.

@@ -12,10 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
-from rtclock.experiments.gaps import all_hold, gap
-from rtclock.models.agents.microstimuli import Microstimuli
-from rtclock.models.agents.microstimuli_kernel import MICROSTIMULI, fade, read_out
+from rtclock.experiments.experiment import (
+    BaseSettings,
+    Claim,
+    Figure,
+    Findings,
+    all_hold,
+    gap,
+    spread,
+)
+from rtclock.models.agents.microstimuli import MICROSTIMULI, Microstimuli, fade, read_out
 from rtclock.models.agents.td_kernel import ANY_ACTION, DIVERGED, TD, td_step
 from rtclock.models.agents.td_learner import PROBLEMS, TDLearner
 from rtclock.primitives.block import Bytes

@@ -9,12 +9,10 @@ from functools import partial
 import numpy as np
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.episodes import play
-from rtclock.experiments.experiment import Claim, Figure, Findings, spread
-from rtclock.experiments.gaps import Verdict, all_hold, gap
+from rtclock.experiments.experiment import Claim, Figure, Findings, Verdict, all_hold, gap, spread
 from rtclock.experiments.psychometrics import Curve, choices, draw_curve, fit_curve
 from rtclock.experiments.senses import perceive
-from rtclock.experiments.training import TrainingSettings, train
+from rtclock.experiments.training import TrainingSettings, play, train
 from rtclock.perception.model import TimeModel
 from rtclock.trial_table import Table, stack, table
 

@@ -1,4 +1,4 @@
-"""What an experiment is made of. Each is a module with a docstring for a title, and:
+"""What an experiment is made of. Each is a module with a docstring, `Settings` and `run`.
 
     class Settings(BaseSettings, frozen=True): ...   # all with defaults, checked in __post_init__
     def run(settings: Settings) -> Findings: ...
@@ -6,14 +6,16 @@
 It writes no file and does not import matplotlib: `reproduce` does both.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rtclock.errors import check_integer
 from rtclock.trial_table import Table
@@ -65,3 +67,35 @@ def spread(work: Callable[[Job], Answer], jobs: Iterable[Job]) -> list[Answer]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ThreadPoolExecutor(cores) as pool:
         return list(pool.map(work, jobs))
+
+
+Verdict = bool | np.bool_ | None  # None if the run cannot tell.
+
+
+class Gap(NamedTuple):
+    """A mean over seeds, and half its 95% confidence interval, which is NaN with one seed."""
+
+    mean: float
+    margin: float
+
+    @property
+    def above_zero(self) -> Verdict:
+        """None if it is, but not clear of its margin: more seeds might tell."""
+        return True if self.mean > self.margin else None if self.mean > 0 else False
+
+    def __str__(self) -> str:
+        return f"{self.mean:+.3f}" + ("" if math.isnan(self.margin) else f" ± {self.margin:.3f}")
+
+
+def gap(by_seed: ArrayLike) -> Gap:
+    """From each seed's own difference, by Student's t."""
+    from scipy.special import stdtrit
+
+    values = np.asarray(by_seed, np.float64)
+    error = values.std(ddof=1) / math.sqrt(values.size) if values.size > 1 else math.nan
+    return Gap(float(values.mean()), float(stdtrit(values.size - 1, 0.975) * error))
+
+
+def all_hold(*verdicts: Verdict) -> Verdict:
+    told = [each for each in verdicts if each is not None]
+    return None if all(told) and len(told) < len(verdicts) else all(told)

@@ -15,7 +15,7 @@ from rtclock.errors import InputError, check_integer, check_number
 from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
 from rtclock.experiments.senses import MAX_SCANS, Senses, fitted_model
 from rtclock.models.agents.cue_agent import CueAgent
-from rtclock.perception.felt_clock.felt_clock import FeltClock
+from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.model import TimeModel
 from rtclock.simulation.robot import SimulatedRobot
 from rtclock.trial_table import Table, stack, table

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rtclock.experiments.episodes import draw_trials, play
 from rtclock.experiments.experiment import Claim, spread
+from rtclock.experiments.training import draw_trials, play
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.agents.timing_agent import AgentSettings
 from rtclock.trial_table import Table, stack, table

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
-from rtclock.models.periodic.fixed_interval_kernel import interval_advance, interval_collect
-from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
-from rtclock.models.sbf_sinusoidal.learner import SbfSinusoidal
+from rtclock.models.periodic.fixed_interval_task import (
+    FixedIntervalTask,
+    interval_advance,
+    interval_collect,
+)
+from rtclock.models.sbf_sinusoidal import SbfSinusoidal
 from rtclock.reference.sbf import sinusoidal_output
 from rtclock.trial_table import Table, stack, table
 

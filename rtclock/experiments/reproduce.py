@@ -13,8 +13,7 @@ import numpy as np
 
 from rtclock.errors import InputError, require_extra
 from rtclock.experiments.experiment import BaseSettings, Figure
-from rtclock.experiments.report import check_formats, write_report
-from rtclock.experiments.result import Result
+from rtclock.experiments.report import Result, check_formats, write_report
 from rtclock.experiments.settings import Values, build_settings, from_arguments, plain, read_config
 from rtclock.storage import FilePath
 from rtclock.trial_table import Table, table

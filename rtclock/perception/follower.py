@@ -1,9 +1,10 @@
-"""What the odometer and the clock share: each follows every scan of one sensor.
+"""What the timer, the odometer and the clock share: a lock, copying, and following every scan.
 
 A compiled caller fills the block's `scan_m` and `scans_elapsed`, and then calls
 `call_address(entry, address of the block)`. That allocates nothing and needs no GIL.
 """
 
+import threading
 from struct import Struct
 from typing import Any
 
@@ -11,16 +12,44 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import check_number
-from rtclock.perception.geometry import Geometry
-from rtclock.perception.perceiver import Perceiver
+from rtclock.perception.model import Geometry
 from rtclock.primitives.block import Block, Bytes, array, layout
 from rtclock.primitives.jit import helper, long_kernel
 from rtclock.primitives.memory import address_of, call_address, copy_bytes, header, view
 from rtclock.scans import Scan
 
+
+class Perceiver:
+    """A subclass passes on its constructor's arguments, and keeps its arrays in blocks.
+
+    A block's field named `entry` holds the address of compiled code, which no copy takes over.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+        self._lock = threading.RLock()  # The kernels let go of the GIL.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            state = {
+                name: value.export() if isinstance(value, Block) else value
+                for name, value in vars(self).items()
+                if name != "_lock"
+            }
+        return type(self), self._arguments, state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            if isinstance(block := getattr(self, name), Block):
+                own = {k: v for k, v in block.fields().items() if k.split(".")[-1] == "entry"}
+                block.restore(value | own)
+            else:
+                setattr(self, name, value)
+
+
 _MIN_ELAPSED, _MAX_ELAPSED = 0.01, 1e9
 # Every follower's layout begins with these.
-FOLLOWER_FIELDS = {
+FOLLOWER_FIELDS: dict[str, Any] = {
     "entry": np.dtype(np.int64),
     "scan_m": array(np.float32),
     "scans_elapsed": np.dtype(np.float64),  # Scan periods since the scan before: 1 if none is lost.

@@ -1,4 +1,7 @@
-"""What calibration learned about one robot and sensor, and its file format."""
+"""What calibration learned about one robot and sensor, and its file.
+
+Every limit here is far outside what calibration gives.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -10,12 +13,170 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.errors import InputError
-from rtclock.perception.geometry import Geometry, describe_geometry
-from rtclock.perception.model_checks import check_contents
-from rtclock.perception.settings import Method, Settings
-from rtclock.scans import Floats
+from rtclock.errors import InputError, check_integer, check_number
+from rtclock.models.ou.likelihood import MAX_DECAY, MAX_NOISE, MIN_DECAY
+from rtclock.perception.matching.outline import BLIND_M, FARTHEST_M, MAX_CHANNELS
+from rtclock.perception.timer.cues import (
+    GAIT,
+    GAIT_SIZE,
+    MAX_SAMPLES,
+    WEIGHTS_SHAPE,
+    Cue,
+    Method,
+    named,
+)
+from rtclock.scans import MAX_BEAMS, Floats, Scan, check_angles
 from rtclock.storage import Arrays, FilePath, load_archive, save_archive
+
+_SAME_ANGLE_RAD = 2e-3
+
+
+def describe_geometry(angles_rad: NDArray[np.float64]) -> str:
+    first, last = np.degrees(angles_rad[[0, -1]])
+    return f"{angles_rad.size} beams from {first:.1f} to {last:.1f} degrees"
+
+
+class Geometry:
+    """A refusal reads "`made` for these beams, but ...: `remedy` for this sensor"."""
+
+    def __init__(self, angles_rad: NDArray[np.float64], made: str, remedy: str) -> None:
+        self._angles_rad, self._angle_bytes = angles_rad, angles_rad.tobytes()
+        self._made, self._remedy = f"{made} for {describe_geometry(angles_rad)}", remedy
+
+    def check(self, angles_rad: ArrayLike) -> None:
+        angles = np.asarray(angles_rad, np.float64)
+        if angles.ndim == 1 and angles.tobytes() == self._angle_bytes:  # Quick, for every scan.
+            return
+        if check_angles(angles).shape == self._angles_rad.shape:
+            apart_rad = np.abs((angles - self._angles_rad + np.pi) % (2 * np.pi) - np.pi)
+            if apart_rad.max() <= _SAME_ANGLE_RAD:
+                return
+        raise InputError(
+            f"{self._made}, but these scans have {describe_geometry(angles)}: "
+            f"{self._remedy} for this sensor."
+        )
+
+    def ranges_of(self, scan: ArrayLike | Scan) -> NDArray[np.float32]:
+        """A copy of one scan's ranges, as kernels take them."""
+        if isinstance(scan, Scan):
+            self.check(scan.angles_rad)
+            scan = scan.ranges_m
+        try:
+            ranges_m = np.array(scan, np.float32, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A scan must be an array of ranges in metres: {error}") from None
+        if ranges_m.shape != self._angles_rad.shape:
+            raise InputError(
+                f"{self._made}, but this scan has the shape {ranges_m.shape}: "
+                "give one of that sensor's scans."
+            )
+        return ranges_m
+
+
+MAX_INTERVAL_S = 600.0
+
+
+class OUChannels(msgspec.Struct, frozen=True):
+    """How ranges become the OU process's channels, and that process's lambda and sigma."""
+
+    decay_per_s: float
+    noise: float
+    step: int
+    squash_m: float
+
+
+class Search(msgspec.Struct, frozen=True):
+    """How far the scan matcher looks between two samples."""
+
+    reach_m: float
+    turn_rad: float
+
+
+class Cues(msgspec.Struct, frozen=True):
+    """How the default method turns what it saw into a likelihood: see timer/records.py."""
+
+    gait: list[float]
+    weights: list[list[list[float]]]  # By cue, then centre, log spread and skew, then feature.
+    ceilings: list[float]  # By cue: scans that are unrelated give a SIZE above this.
+    ou_only: bool = False  # Whether scan matching is of no use on these scans.
+    quiet_ou_peak: float = 0.0  # An OU likelihood that peaks below this saw only noise.
+    least_spread: float = 0.0
+
+
+class Settings(msgspec.Struct, frozen=True):
+    method: Method
+    max_interval_s: float
+    samples: int
+    farthest_m: float  # A range from here on is no return.
+    ou: OUChannels
+    search: Search | None = None
+    cues: Cues | None = None
+    scan_period_s: float = 0.1  # Where a felt clock starts from. Older files do not say.
+
+
+_MAX_TAUS = 4096
+_TINY, _HUGE = 1e-9, 1e12
+_LEAST_SPREAD = 1e-3
+
+
+def check_contents(settings: Settings, arrays: Arrays) -> None:
+    """Raises a ValueError that names the first fault."""
+    check_integer("samples", settings.samples, 2, MAX_SAMPLES)
+    check_number("max_interval_s", settings.max_interval_s, _TINY, MAX_INTERVAL_S)
+    check_number("scan_period_s", settings.scan_period_s, _TINY, MAX_INTERVAL_S)
+    check_number("farthest_m", settings.farthest_m, 0, FARTHEST_M, above=True)
+    check_number("noise", settings.ou.noise, 0, MAX_NOISE)
+    check_number("squash_m", settings.ou.squash_m, 0, FARTHEST_M)
+    step = check_integer("step", settings.ou.step, 1, MAX_BEAMS)
+
+    beams, taus_s = arrays["beams"], arrays["taus_s"]
+    _require("angles_rad", arrays["angles_rad"].dtype == np.float64)
+    _require("beams", beams.dtype.kind == "i" and beams.ndim == 1 and beams.size > 0)
+    _require("beams", 0 <= beams.min() <= beams.max() < check_angles(arrays["angles_rad"]).size)
+    _require("beams", np.unique(beams).size == beams.size)
+    channels = beams[::step].size
+    sizes = {"nearest_m": beams.size, "ou_means": channels, "ou_scales": channels}
+    for name, size in (sizes | {"taus_s": taus_s.size, "prior": taus_s.size}).items():
+        values = arrays[name]
+        _require(name, values.dtype == np.float64 and values.shape == (size,))
+        _require(name, np.isfinite(values).all())
+    _require("taus_s", 2 <= taus_s.size <= _MAX_TAUS and _TINY**2 <= taus_s[0] < taus_s[-1] < _HUGE)
+    _require("taus_s", np.allclose(taus_s / np.geomspace(taus_s[0], taus_s[-1], taus_s.size), 1))
+    _require("prior", arrays["prior"].min() >= 0 and _TINY**2 < arrays["prior"].max() < _HUGE)
+    _require("nearest_m", np.abs(arrays["nearest_m"]).max() <= _HUGE)
+    decay_per_s = check_number("decay_per_s", settings.ou.decay_per_s, _TINY**2, _HUGE)
+    if settings.method == "paper":
+        _require("decay_per_s", decay_per_s * taus_s[0] >= MIN_DECAY)
+        _require("decay_per_s", decay_per_s * taus_s[-1] <= MAX_DECAY)
+    else:
+        _require("beams", beams.size <= MAX_CHANNELS)
+        _require("nearest_m", arrays["nearest_m"].min() >= BLIND_M)
+        _require("cues", settings.cues is not None and settings.search is not None)
+    _check_cues(settings)
+
+
+def _check_cues(settings: Settings) -> None:
+    if search := settings.search:
+        check_number("reach_m", search.reach_m, _TINY, _HUGE)
+        check_number("turn_rad", search.turn_rad, _TINY, np.pi)
+    if cues := settings.cues:
+        check_number("quiet_ou_peak", cues.quiet_ou_peak)
+        check_number("least_spread", cues.least_spread, _LEAST_SPREAD, _HUGE)
+        lists: dict[str, tuple[ArrayLike, tuple[int, ...]]] = {
+            "gait": (cues.gait, (GAIT_SIZE,)),
+            "weights": (cues.weights, WEIGHTS_SHAPE),
+            "ceilings": (cues.ceilings, (Cue.NONE,)),
+        }
+        for name, (values, shape) in lists.items():
+            _require(name, np.shape(values) == shape and (np.abs(values) <= _HUGE).all())
+        for name in "speed_m_s", "good_quality", "still_m":
+            check_number(name, float(named(cues.gait, GAIT)[name]), _TINY)
+
+
+def _require(name: str, sound: bool | np.bool_) -> None:
+    if not sound:
+        raise ValueError(f"`{name}` does not fit")
+
 
 _KIND, _VERSION = "time model", 1
 

@@ -121,7 +121,7 @@ class Block:
         return dict(self._leaves())
 
     def export(self) -> dict[str, NDArray[Any]]:
-        """Copies of all fields by name. Files hold less: see models/knowledge.py."""
+        """Copies of all fields by name. Files hold less: see models/learner.py."""
         return {name: value.copy() for name, value in self._leaves()}
 
     def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:

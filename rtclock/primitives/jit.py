@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
+from numba import types
 from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
 
@@ -123,3 +124,16 @@ def compiled(function: Any, signature: str) -> Any:
     """Compile or load a kernel now. Returns its entry point, which trusts its arguments' types."""
     # As a tuple of types, which is how calls find it in the cache.
     return function.compile(normalize_signature(signature)[0])
+
+
+@cache
+def _compiled(function: Callable[[int], int]) -> Any:
+    dispatcher: Any = kernel(function)
+    dispatcher.targetoptions["no_cfunc_wrapper"] = False
+    dispatcher.compile((types.int64,))
+    return types.CompileResultWAP(dispatcher.overloads[types.int64,])
+
+
+def entry_point(function: Callable[[int], int]) -> int:
+    """Compile `int64 (int64)` for `call_address`. If it raises, its caller gets 0."""
+    return _compiled(function).address

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from rtclock.primitives.atomics import fence, load_acquire, store_release
 from rtclock.primitives.block import Block, Bytes, array, layout
 from rtclock.primitives.jit import helper, kernel
-from rtclock.primitives.memory import copy_bytes, header, view
+from rtclock.primitives.memory import copy_bytes, fence, header, load_acquire, store_release, view
 
 RING = layout(
     written=np.int64,

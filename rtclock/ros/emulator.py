@@ -14,8 +14,7 @@ from rtclock.feed import ScanFeed
 from rtclock.primitives.ring import RingReader
 from rtclock.ros.node import RosNode, message_type, qos, ros_module
 from rtclock.runtime.services import repeating
-from rtclock.simulation.robot import SimulatedRobot
-from rtclock.simulation.scenes import door_scene
+from rtclock.simulation.robot import SimulatedRobot, door_scene
 
 _STEP_S, _COMMAND_LIFE_S = 0.02, 0.5
 _MAX_SPEED_M_S, _MAX_TURN_RAD_S = 0.26, 1.82  # A Waffle Pi's.

@@ -15,8 +15,7 @@ from rtclock.engine.state import ENGINE, Fault
 from rtclock.errors import InputError, RtclockError, check_number
 from rtclock.feed import ScanFeed
 from rtclock.primitives.block import Bytes
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import long_kernel
+from rtclock.primitives.jit import entry_point, long_kernel
 from rtclock.primitives.memory import bytes_at, call_address, header, view
 from rtclock.runtime.runner import Runner
 from rtclock.runtime.settings import LoopSettings

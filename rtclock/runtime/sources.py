@@ -16,8 +16,8 @@ from rtclock.primitives import libc
 from rtclock.primitives.block import Block
 from rtclock.runtime.links import CallbackLink
 from rtclock.scans import MAX_BEAMS, Beams, Recording, Scan
-from rtclock.simulation.playing import MOST_BEHIND_NS, PLAYER, piece_ns, play, played_s
 from rtclock.simulation.robot import SimulatedRobot
+from rtclock.simulation.sensor import MOST_BEHIND_NS, PLAYER, piece_ns, play, played_s
 
 TWIN_DURATION_S = 120.0
 LONGEST_PAUSE_S = 10.0  # A longer jump in a recording's stamps, either way, is skipped.

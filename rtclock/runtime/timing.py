@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.primitives.block import Block
-from rtclock.runtime.timed.histogram import bucket_tops_ns
+from rtclock.runtime.timed.pacing import bucket_tops_ns
 from rtclock.runtime.timed.realtime import Realtime
 
 

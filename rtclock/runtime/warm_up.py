@@ -10,13 +10,12 @@ from rtclock.engine.background_kernel import copy_if_idle
 from rtclock.engine.engine import Engine
 from rtclock.models.agents.microstimuli import Microstimuli
 from rtclock.models.agents.td_learner import TDLearner
-from rtclock.models.agents.timing_agent import TimingAgent
-from rtclock.models.agents.timing_agent_kernel import State
-from rtclock.models.sbf_sinusoidal.learner import SbfSinusoidal
+from rtclock.models.agents.timing_agent import State, TimingAgent
+from rtclock.models.sbf_sinusoidal import SbfSinusoidal
 from rtclock.models.schedule.learner import Schedule
 from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.calibration.evaluation import beats_guess
-from rtclock.perception.felt_clock.felt_clock import FeltClock
+from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.odometer.odometer import Odometer
 from rtclock.primitives.jit import cache_folder
 from rtclock.recordings.text import Dialect, Table

@@ -9,15 +9,13 @@ from hypothesis import strategies as st
 
 from rtclock.models.agents.cue_agent import CueAgent
 from rtclock.models.agents.cue_kernel import cue_abort, cue_end, cue_start, cue_step
-from rtclock.models.agents.discrimination_kernel import draw_trial, judge
-from rtclock.models.agents.discrimination_task import DiscriminationTask
+from rtclock.models.agents.discrimination_task import DiscriminationTask, draw_trial, judge
 from rtclock.models.agents.microstimuli import Microstimuli
 from rtclock.models.agents.td_learner import TDLearner
-from rtclock.models.agents.timing_agent import TimingAgent
-from rtclock.models.agents.timing_agent_kernel import State
-from rtclock.models.knowledge import read_knowledge
-from rtclock.reference import agent as reference
+from rtclock.models.agents.timing_agent import State, TimingAgent
+from rtclock.models.learner import read_knowledge
 from rtclock.reference import cue_agent
+from rtclock.reference import td as reference
 from rtclock.reference.microstimuli import microstimuli
 from rtclock.reference.td import QLearning
 from rtclock.testing.properties import SEEDS, assert_close, for_all

@@ -16,9 +16,9 @@ from rtclock.engine.settings import period_of
 from rtclock.engine.state import LAW_COMMANDS
 from rtclock.errors import check_integer, check_number
 from rtclock.scans import MAX_BEAMS
-from rtclock.testing import strategies
 from rtclock.testing.properties import scaled, search
-from rtclock.testing.scene import AHEAD_DEG, NOISE, Obstacle, Scene
+from rtclock.testing.scene import AHEAD_DEG, NO_RANGES, NOISE, Obstacle, Scene
+from rtclock.testing.scene import histories as usual_histories
 from rtclock.testing.stage import Stage
 
 _HISTORIES = 300
@@ -79,7 +79,7 @@ class LawCheck:
         histories = self.own_histories
         try:
             if histories is None:
-                histories = strategies.histories(self.stop_m, self.width_m)
+                histories = usual_histories(self.stop_m, self.width_m)
                 for history in self._sweep():
                     test(history)
             search(hypothesis.given(histories)(test), seed, scaled(_HISTORIES, effort))
@@ -111,7 +111,7 @@ class LawCheck:
                 return
             clear = Scene(2 * clear.turns, clear.walls_m, zones_open=(True,))
             yield [clear]
-        for reads in (None, *strategies.NO_RANGES):
+        for reads in (None, *NO_RANGES):
             turns = math.ceil(react_s / turn_s) + (2 if reads is None else 9)
             for step in sorted(range(-steps, steps + 1), key=abs):
                 if reads is None or step % 4 == 0:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cholesky
 
 from rtclock.models.ou import likelihood_kernel as kernels
-from rtclock.models.ou.fit_kernel import ou_deviance
+from rtclock.models.ou.fit import ou_deviance
 from rtclock.models.ou.likelihood import OULikelihood
 from rtclock.primitives.block import Bytes
 from rtclock.primitives.jit import kernel

@@ -9,14 +9,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rtclock.perception.matching.patches import PATCH, add_patches
-from rtclock.perception.odometer.grip import diagonalise
+from rtclock.perception.matching.search import PATCH, add_patches
+from rtclock.perception.model import Search
+from rtclock.perception.odometer.kernel import diagonalise
 from rtclock.perception.odometer.odometer import Odometer
-from rtclock.perception.settings import Search
 from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.primitives.jit import kernel
 from rtclock.reference import odometer as reference
-from rtclock.reference import scan_matching
 from rtclock.testing.properties import SEEDS, assert_close, for_all
 from rtclock.testing.rooms import ANGLES_RAD, ODD_RANGES, ROOM, model, scan
 
@@ -55,7 +54,7 @@ def noisy_matches_agree_with_the_reference(
     pair_m = np.array([scan(ROOM, (0, 0, 0)), scan(ROOM, (x_m, y_m, turn_rad))])
     pair_m += rng.normal(0, 0.01, pair_m.shape)
     pair_m[rng.random(pair_m.shape) < 0.2] = np.inf
-    expected = scan_matching.match(pair_m[0], pair_m[1], model().angles_rad, 0.7, 0.6)
+    expected = reference.match(pair_m[0], pair_m[1], model().angles_rad, 0.7, 0.6)
     assert_close(match(*pair_m)[0], expected, within=0.02)
 
 

@@ -6,10 +6,13 @@ import numpy as np
 from hypothesis import strategies as st
 
 from rtclock.models.period_learner.learner import PeriodLearner
-from rtclock.models.periodic.fixed_interval_kernel import interval_advance, interval_collect
-from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
-from rtclock.models.sbf_automaton.learner import SbfAutomaton
-from rtclock.models.sbf_sinusoidal.learner import SbfSinusoidal
+from rtclock.models.periodic.fixed_interval_task import (
+    FixedIntervalTask,
+    interval_advance,
+    interval_collect,
+)
+from rtclock.models.sbf_automaton import SbfAutomaton
+from rtclock.models.sbf_sinusoidal import SbfSinusoidal
 from rtclock.reference import sbf
 from rtclock.reference.period_learner import CountingLearner
 from rtclock.testing.properties import SEEDS, assert_close, for_all

@@ -11,10 +11,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.primitives.atomics import load_acquire
 from rtclock.primitives.block import Block, Bytes, layout
 from rtclock.primitives.jit import long_kernel
-from rtclock.primitives.memory import header
+from rtclock.primitives.memory import header, load_acquire
 from rtclock.primitives.ring import (
     GONE,
     Ring,

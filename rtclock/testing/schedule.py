@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from rtclock.models.knowledge import read_knowledge
+from rtclock.models.learner import read_knowledge
 from rtclock.models.schedule.learner import Schedule
 from rtclock.models.schedule.state import CELLS, STAYS
 from rtclock.reference import schedule as reference

@@ -25,8 +25,7 @@ from rtclock.errors import InputError
 from rtclock.events import Event
 from rtclock.feed import SECTOR, SECTOR_BEAMS
 from rtclock.perception.zones import Zone
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import compiled, long_kernel
+from rtclock.primitives.jit import compiled, entry_point, long_kernel
 from rtclock.primitives.memory import call_address
 from rtclock.testing.scene import SECTORS, Scene, beam_angles_rad
 

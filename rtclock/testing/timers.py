@@ -9,13 +9,11 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from rtclock.perception.felt_clock.felt_clock import FeltClock
-from rtclock.perception.matching.state import BLIND_M
-from rtclock.perception.timer.blocks import OU_CUE_DECAYS
-from rtclock.perception.timer.cues import describe_scenes
-from rtclock.perception.timer.interval_timer import IntervalTimer
-from rtclock.perception.timer.records import FEATURES, GAIT, MOVE, SCENE, Cue, named
-from rtclock.reference import cues, felt_clock, ou
+from rtclock.perception.felt_clock import FeltClock
+from rtclock.perception.matching.outline import BLIND_M
+from rtclock.perception.timer.cues import FEATURES, GAIT, MOVE, SCENE, Cue, describe_scenes, named
+from rtclock.perception.timer.interval_timer import OU_CUE_DECAYS, IntervalTimer
+from rtclock.reference import felt_clock, ou
 from rtclock.reference import interval_timer as reference
 from rtclock.testing import rooms
 from rtclock.testing.properties import SEEDS, assert_close, for_all
@@ -47,10 +45,12 @@ def the_motion_guess_agrees_with_the_reference(gaps: int, seed: int) -> None:
     cue, features = describe(gait, np.c_[shares, poses, quality])
 
     turn_rad_s, norm, power = np.exp(logs)
-    seconds = cues.motion_seconds(poses, shares, speed_m_s, turn_rad_s, norm, complex(*pivot_m))
+    seconds = reference.motion_seconds(
+        poses, shares, speed_m_s, turn_rad_s, norm, complex(*pivot_m)
+    )
     weights = shares * (expit((quality / 0.35 - 1) / 0.13) + 0.01)
     assert cue == Cue.MOTION
-    expected = cues.motion_guess(seconds, weights, power)
+    expected = reference.motion_guess(seconds, weights, power)
     assert_close((features["guess"], features["uneven"]), expected, within=1e-6)
 
 
@@ -62,7 +62,7 @@ def the_movers_steps_agree_with_the_reference(strides: list[int], start: int) ->
             first = 45 + 110 * mover + start + stride * (sample - 2)
             ranges_m[sample, first : first + 5] = 2.0 + 0.1 * sample
     timer.measure(ranges_m)
-    steps_m = cues.mover_steps_m(ranges_m, timer.model.angles_rad)
+    steps_m = reference.mover_steps_m(ranges_m, timer.model.angles_rad)
     if all(abs(stride) >= 3 for stride in strides):  # Slower ones partly hide their background.
         logs = np.log((steps_m + 0.03) * 4)
         found = timer.scratch["scene"][["steps", "step_mean", "step_deviation"]].item()

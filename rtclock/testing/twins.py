@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rtclock.models.agents import cue_kernel
-from rtclock.models.agents import timing_agent_kernel as timing
-from rtclock.models.agents.timing_agent_kernel import Action, State
+from rtclock.models.agents import timing_agent as timing
+from rtclock.models.agents.timing_agent import Action, State
 from rtclock.models.learner import Learner
 
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from rtclock import InputError, reproduce
-from rtclock.experiments.fixed_interval_runs import Run
-from rtclock.experiments.fixed_interval_targets import CONDITIONS, judge, score
+from rtclock.experiments.fixed_interval_targets import CONDITIONS, Run, judge, score
 
 
 @pytest.mark.parametrize("condition", CONDITIONS, ids=lambda condition: condition.name)

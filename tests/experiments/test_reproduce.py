@@ -10,9 +10,9 @@ import rtclock
 from rtclock import DiscriminationTask, InputError, TimingAgent, reproduce
 from rtclock.cli.main import main
 from rtclock.experiments import learning_speed
-from rtclock.experiments.episodes import draw_trials, play
-from rtclock.experiments.gaps import all_hold, gap
+from rtclock.experiments.experiment import all_hold, gap
 from rtclock.experiments.psychometrics import choices, fit_curve
+from rtclock.experiments.training import draw_trials, play
 from rtclock.models.agents.timing_agent import AgentSettings
 from rtclock.trial_table import DISCRIMINATION_COLUMNS, table, write_csv
 

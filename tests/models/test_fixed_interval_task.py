@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rtclock import FixedIntervalTask, InputError
-from rtclock.models.periodic.fixed_interval_kernel import interval_advance, interval_collect
+from rtclock.models.periodic.fixed_interval_task import interval_advance, interval_collect
 
 pytestmark = pytest.mark.bounds
 

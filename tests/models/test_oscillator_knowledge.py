@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rtclock import InputError, PeriodLearner, SbfAutomaton, SbfSinusoidal
-from rtclock.models.knowledge import read_knowledge
+from rtclock.models.learner import read_knowledge
 from rtclock.models.sbf_automaton import draw_periods
 
 EVERY_KIND = pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rtclock import FixedIntervalTask, InputError, PeriodLearner, SbfAutomaton, SbfSinusoidal
-from rtclock.experiments.fixed_interval_runs import play
-from rtclock.models.periodic.fixed_interval_kernel import interval_advance, interval_collect
+from rtclock.experiments.fixed_interval_targets import play
+from rtclock.models.periodic.fixed_interval_task import interval_advance, interval_collect
 from rtclock.models.sbf_automaton import draw_periods
 
 BOTH = pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 
 from rtclock import OULikelihood, sample_ou
 from rtclock.models.ou import likelihood_kernel as kernels
-from rtclock.models.ou.fit_kernel import ou_deviance
+from rtclock.models.ou.fit import ou_deviance
 from rtclock.testing.likelihood import assert_matches, assert_matches_cholesky, feed
 
 pytestmark = pytest.mark.bounds

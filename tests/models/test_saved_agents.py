@@ -8,7 +8,7 @@ import pytest
 
 from rtclock import InputError, Microstimuli, OULikelihood, State, TDLearner, TimingAgent
 from rtclock.models.agents.cue_agent import CueAgent
-from rtclock.models.knowledge import read_knowledge
+from rtclock.models.learner import read_knowledge
 
 pytestmark = [pytest.mark.bounds, pytest.mark.filterwarnings("ignore:This task has more")]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rtclock import InputError, Schedule
-from rtclock.models.knowledge import read_knowledge
+from rtclock.models.learner import read_knowledge
 from tools.schedule_trials import make_trial, robot_waits, run_trial
 
 HOUR_S, DAY_S, WEEK_S = 3600, 86_400, 604_800

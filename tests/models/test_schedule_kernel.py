@@ -10,7 +10,7 @@ import pytest
 from rtclock import InputError, Schedule
 from rtclock.models.schedule.kernel import BAD_TIME, SERVED, schedule_serve
 from rtclock.models.schedule.state import NOTHING
-from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import entry_point
 from rtclock.testing.schedule import answers, knowledge_of
 from tools.schedule_trials import make_trial, watch
 

@@ -3,8 +3,8 @@ import pytest
 
 import rtclock
 from rtclock import CalibrationError, InputError, IntervalTimer, calibrate
+from rtclock.perception.calibration.channels import Timeline
 from rtclock.perception.calibration.evaluation import GUESS, beats_guess
-from rtclock.perception.calibration.timeline import Timeline
 from rtclock.testing.rooms import drive, model
 from tests.perception.scenes import Trials, altered, parked
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rtclock.perception.timer.records import Cue
+from rtclock.perception.timer.cues import Cue
 from rtclock.testing.timers import describe, usual_gait
 from tests.perception import scenes
 

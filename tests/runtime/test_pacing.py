@@ -6,8 +6,15 @@ from hypothesis import strategies as st
 from rtclock import Engine
 from rtclock.primitives.block import Block
 from rtclock.primitives.jit import kernel
-from rtclock.runtime.timed.histogram import BUCKETS, bucket_tops_ns, count_values
-from rtclock.runtime.timed.pacing import PACING, alarm_ns, begin_slot, note_wake_up
+from rtclock.runtime.timed.pacing import (
+    BUCKETS,
+    PACING,
+    alarm_ns,
+    begin_slot,
+    bucket_tops_ns,
+    count_values,
+    note_wake_up,
+)
 from rtclock.runtime.timed.realtime import Realtime
 from rtclock.runtime.timing import Timing
 from tests.runtime.fakes import FakeClock, run_on

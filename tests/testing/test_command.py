@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from rtclock.cli.main import main
-from rtclock.models.periodic.fixed_interval_kernel import interval_advance
-from rtclock.primitives.atomics import load_acquire, store_release
+from rtclock.models.periodic.fixed_interval_task import interval_advance
 from rtclock.primitives.jit import long_kernel
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import header, load_acquire, store_release, view
 from rtclock.primitives.ring import RING
 from rtclock.testing import oscillators, rings
 from rtclock.testing.rings import RACE

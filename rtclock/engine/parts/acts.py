@@ -11,13 +11,13 @@ from rtclock.engine.settings import REMEMBERED_ACTS, EngineSettings
 from rtclock.engine.state import News
 from rtclock.events import Channel
 from rtclock.models.period_learner.kernel import period_feedback, period_step
-from rtclock.models.periodic.fixed_interval_kernel import (
+from rtclock.models.periodic.fixed_interval_task import (
     FIXED_INTERVAL,
+    FixedIntervalTask,
     interval_advance,
     interval_collect,
 )
-from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
-from rtclock.models.sbf_automaton.kernel import automaton_feedback, automaton_step
+from rtclock.models.sbf_automaton import automaton_feedback, automaton_step
 from rtclock.primitives.block import BLOCK, Block, Record, array, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import header, view

@@ -19,9 +19,8 @@ from rtclock.engine.parts.timers import (
 from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import NO_ACTION, News, Outcome, as_int
 from rtclock.events import Channel
-from rtclock.models.agents.discrimination_kernel import draw_trial, judge
-from rtclock.models.agents.discrimination_task import DiscriminationTask
-from rtclock.models.agents.timing_agent_kernel import (
+from rtclock.models.agents.discrimination_task import DiscriminationTask, draw_trial, judge
+from rtclock.models.agents.timing_agent import (
     Action,
     State,
     agent_abort,

@@ -31,7 +31,7 @@ from rtclock.models.agents.td_learner import (
     td_fields,
 )
 from rtclock.models.agents.window_kernel import PAST, RULERS, TEMPLATES, WINDOWS
-from rtclock.models.knowledge import COUNT, FLAG, SHARE, Bounds, SavedFields
+from rtclock.models.learner import COUNT, FLAG, SHARE, Bounds, SavedFields
 from rtclock.primitives.block import Block
 
 MAX_CUES, MAX_ACTIONS = 63, 62

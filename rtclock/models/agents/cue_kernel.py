@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from rtclock.models.agents.microstimuli_kernel import MICROSTIMULI, SILENT, read_out
+from rtclock.models.agents.microstimuli import MICROSTIMULI, SILENT, read_out
 from rtclock.models.agents.td_kernel import (
     TD,
     TD_FIELDS,

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.agents import td_kernel as td
-from rtclock.models.knowledge import COUNT, FLAG, SHARE, Bounds, SavedFields
-from rtclock.models.learner import Learner
+from rtclock.models.learner import COUNT, FLAG, SHARE, Bounds, Learner, SavedFields
 from rtclock.primitives.block import Block
 from rtclock.primitives.random import random_state
 

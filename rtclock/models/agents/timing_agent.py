@@ -1,7 +1,11 @@
-"""The agent that learns to call an interval short or long. docs/agent.md explains its settings."""
+"""The agent that learns to call an interval short or long, by TD learning on microstimuli.
+
+`allowed` is a bit mask of actions. It limits the choice, and the maximum in the TD target.
+"""
 
 import math
 from collections.abc import Iterable
+from enum import IntEnum
 from typing import Any, Literal
 
 import msgspec
@@ -10,8 +14,16 @@ from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.agents import td_kernel as td
-from rtclock.models.agents.microstimuli import Microstimuli
-from rtclock.models.agents.microstimuli_kernel import SILENT, microstimuli_advance
+from rtclock.models.agents.microstimuli import (
+    MICROSTIMULI,
+    SILENT,
+    Integer,
+    Microstimuli,
+    fade,
+    microstimuli_advance,
+    read_out,
+)
+from rtclock.models.agents.td_kernel import TD, TD_FIELDS, td_abort, td_end, td_step
 from rtclock.models.agents.td_learner import (
     PROBLEMS,
     EpisodicLearner,
@@ -19,23 +31,92 @@ from rtclock.models.agents.td_learner import (
     check_reward,
     td_fields,
 )
-from rtclock.models.agents.timing_agent_kernel import (
-    AGENT,
-    SECOND_TONE,
-    Action,
-    Progress,
-    State,
-    agent_progress,
-    agent_start,
-    agent_step,
-)
-from rtclock.models.knowledge import Bounds, SavedFields
-from rtclock.primitives.block import Block
+from rtclock.models.learner import Bounds, SavedFields
+from rtclock.primitives.block import BLOCK, Block, Bytes, layout
+from rtclock.primitives.jit import kernel
+from rtclock.primitives.memory import header, view
+
+
+class State(IntEnum):
+    INIT = 0
+    TONE = 1
+    INTERVAL = 2
+
+
+class Action(IntEnum):
+    START = 0
+    WAIT = 1
+    SHORT = 2
+    LONG = 3
+
+
+class Progress(IntEnum):
+    NO_EPISODE = 0
+    BEFORE_TONES = 1
+    AFTER_A_TONE = 2
+
+
+SECOND_TONE = len(State)  # The second tone has weights of its own, after each State's.
+_INIT, _TONE = int(State.INIT), int(State.TONE)
+
+# It begins with a TD learner's fields, so the TD kernels work on its block.
+AGENT = layout(**TD_FIELDS, stimuli=BLOCK)
+
+agent_end, agent_abort = td_end, td_abort
+
+
+@kernel
+def agent_step(
+    block: Bytes,
+    reward: float,
+    state: Integer,
+    perceived_steps: float,
+    elapsed_steps: Integer,
+    allowed: Integer,
+) -> int:
+    """Learn from the last action's reward, and choose the next action.
+
+    `perceived_steps` is NaN except at the second tone. Any `elapsed_steps` costs the same.
+    """
+    t, s = header(block, TD), header(view(header(block, AGENT).stimuli), MICROSTIMULI)
+    heights = view(s.heights)  # The first tone's and, in the paper's form, the second's.
+    fade(s, elapsed_steps)
+    if state == _INIT:
+        heights[0] = heights[-1] = SILENT
+    elif state == _TONE and math.isnan(perceived_steps):
+        heights[0] = 1.0
+    elif state == _TONE:
+        heights[-1] = 1.0
+        heights[0] = math.exp(-s.fade_per_step * max(perceived_steps, 0.0))
+        state = SECOND_TONE
+    read_out(s)
+    weight_set = min(state, view(t.base).shape[0] - 1)  # In the paper's form there is only one.
+    return td_step(t, reward, weight_set, view(s.features)[: s.size], elapsed_steps, allowed)
+
+
+@kernel
+def agent_start(block: Bytes, allowed: int) -> int:
+    """Begin an episode in State.INIT. One still under way is aborted."""
+    td_abort(block)
+    return agent_step(block, 0.0, np.int64(_INIT), math.nan, np.int64(1), allowed)
+
+
+@kernel
+def agent_td_error(block: Bytes) -> float:
+    return header(block, TD).td_error
+
+
+@kernel
+def agent_progress(block: Bytes) -> int:
+    agent = header(block, AGENT)
+    if not agent.in_episode:
+        return Progress.NO_EPISODE.value
+    heard = view(header(view(agent.stimuli), MICROSTIMULI).heights)[0] != SILENT
+    return Progress.AFTER_A_TONE.value if heard else Progress.BEFORE_TONES.value
+
 
 _ACTIONS = tuple(Action)
-_TONE, _NO_EPISODE, _AFTER_A_TONE = map(
-    int, (State.TONE, Progress.NO_EPISODE, Progress.AFTER_A_TONE)
-)
+_NO_EPISODE, _AFTER_A_TONE = int(Progress.NO_EPISODE), int(Progress.AFTER_A_TONE)
 _MAX_MICROSTIMULI = 100_000
 _BIAS = 0.6  # Against microstimuli of length 1. It applies a share of each lesson to all times.
 _TIE_BREAK = 0.01  # The spread of first values, so that the seed sets the order of first tries.

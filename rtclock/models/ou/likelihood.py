@@ -8,6 +8,7 @@ from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.ou.likelihood_kernel import (
     FILTER_SCALARS,
     FULL,
+    LANES,
     MAX_NORM,
     OU,
     WRONG_SIZE,
@@ -17,7 +18,6 @@ from rtclock.models.ou.likelihood_kernel import (
     ou_update,
 )
 from rtclock.models.ou.nodes import choose_nodes
-from rtclock.models.ou.smoothing import LANES
 from rtclock.primitives.block import Block, Bytes
 from rtclock.primitives.jit import compiled
 

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.models.ou.likelihood_kernel import Floats
-from rtclock.models.ou.smoothing import ROWS
+from rtclock.models.ou.likelihood_kernel import ROWS, Floats
 
 Complex = NDArray[np.complex128]
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from rtclock.models.periodic.acts import ACTION_FIELDS, answer, may_act
+from rtclock.models.periodic.learner import ACTION_FIELDS, answer, may_act
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
 from rtclock.primitives.memory import header, view
@@ -85,7 +85,8 @@ _SPREAD_MEMORY = 16
 _NEGLIGIBLE_VARIANCE = 1e-6
 _RATE_MEMORY = 128
 _RATE_PRIOR_WINDOWS = 4
-LOWEST_MISS_RATE, _HIGHEST_MISS_RATE, _CHANGED_MISS_RATE = 0.01, 0.5, 0.75
+LOWEST_MISS_RATE: float = 0.01
+_HIGHEST_MISS_RATE, _CHANGED_MISS_RATE = 0.5, 0.75
 _CHANGE_EVIDENCE = 8.0  # A log-likelihood ratio.
 _SWELLING = 3.0  # times the first variance
 _AUDIT_HITS = 10

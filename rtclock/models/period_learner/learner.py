@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.knowledge import Bounds, SavedFields
+from rtclock.models.learner import Bounds, SavedFields
 from rtclock.models.period_learner.kernel import (
     FIRST_HOLD_GROWTH,
     FIRST_MISS_RATE,

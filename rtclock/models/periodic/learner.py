@@ -1,16 +1,42 @@
-"""What the learners of periodic rewards share: stepping, and taking an action's outcome."""
+"""What the learners of periodic rewards share: stepping, their latest acts, and taking over."""
 
 import math
 from numbers import Real
 
 import numpy as np
+from numpy.typing import DTypeLike
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.knowledge import FLAG, Bounds, SavedFields
-from rtclock.models.learner import Learner
-from rtclock.models.periodic.acts import LATEST
-from rtclock.primitives.block import Bytes
+from rtclock.models.learner import FLAG, Bounds, Learner, SavedFields
+from rtclock.primitives.block import Bytes, Record
+from rtclock.primitives.jit import helper
+
+# The first fields of each learner's header. Steps count from 1, so 0 means none.
+ACTION_FIELDS: dict[str, DTypeLike] = {
+    "now": np.int64,
+    "last_action": np.int64,
+    "last_answered": np.int64,
+    "min_gap": np.int64,
+    "frozen": np.bool_,
+}
+LATEST = -1  # As `steps_ago`: the latest action, whenever it was.
+
+
+@helper
+def may_act(s: Record) -> bool:
+    return (s.now - s.last_action >= s.min_gap) | (s.last_action == 0)
+
+
+@helper
+def answer(s: Record, steps_ago: int) -> int:
+    """The step of the action that an outcome answers, or 0 if no action can be waiting there."""
+    step = s.last_action if steps_ago == LATEST else s.now - steps_ago
+    if step < 1 or step > s.last_action or step == s.last_answered:
+        return 0
+    s.last_answered = step
+    return step
+
 
 MAX_STEPS = 2**40  # in a period, a gap or one jump: 35 years at 1 kHz
 STEP = Bounds(0, 2**52)  # A float holds any such count exactly.

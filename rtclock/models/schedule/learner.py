@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError
-from rtclock.models.knowledge import SavedFields
-from rtclock.models.learner import Learner
+from rtclock.models.learner import Learner, SavedFields
 from rtclock.models.schedule.ages import AGES_AN_OCTAVE, YOUNGEST_S
 from rtclock.models.schedule.kernel import SERVED, schedule_ask, schedule_observe, schedule_serve
 from rtclock.models.schedule.saved import SAVED, check_loaded
@@ -26,7 +25,7 @@ from rtclock.models.schedule.state import (
     SCHEDULE,
 )
 from rtclock.primitives.block import Block
-from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import entry_point
 
 _FASTEST_PACE_HZ = 8.0
 

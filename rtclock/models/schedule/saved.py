@@ -1,7 +1,7 @@
 """What a schedule's file holds, and what each value may be."""
 
 from rtclock.errors import InputError
-from rtclock.models.knowledge import Bounds
+from rtclock.models.learner import Bounds
 from rtclock.models.schedule.spectrum import LONGEST_PERIOD_S, SHORTEST_PERIOD_S
 from rtclock.models.schedule.state import BINS, DAY_S, MAX_TIME_S, OVERLAYS, RHYTHMS, STAYS
 from rtclock.primitives.block import Block

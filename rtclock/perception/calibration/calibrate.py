@@ -9,22 +9,19 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.perception.calibration.channels import paper_channels, robust_channels
-from rtclock.perception.calibration.cue_fit import Fit, fit_cues
-from rtclock.perception.calibration.observations import Progress, observe
-from rtclock.perception.calibration.refusals import (
+from rtclock.perception.calibration.channels import (
     CalibrationError,
+    Timeline,
     check_ranges,
     check_times,
+    paper_channels,
+    robust_channels,
     too_still,
 )
-from rtclock.perception.calibration.timeline import Timeline
-from rtclock.perception.calibration.usual_cues import usual_cues
-from rtclock.perception.model import TimeModel
-from rtclock.perception.settings import MAX_INTERVAL_S, Method, Search, Settings
+from rtclock.perception.calibration.cue_fit import Fit, Progress, fit_cues, observe, usual_cues
+from rtclock.perception.model import MAX_INTERVAL_S, Method, Search, Settings, TimeModel
+from rtclock.perception.timer.cues import MAX_SAMPLES, Prior, prior_density, tau_grid
 from rtclock.perception.timer.interval_timer import IntervalTimer
-from rtclock.perception.timer.priors import Prior, prior_density, tau_grid
-from rtclock.perception.timer.records import MAX_SAMPLES
 from rtclock.scans import Recording
 
 _PAPER_SAMPLES = 9

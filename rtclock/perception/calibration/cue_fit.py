@@ -1,32 +1,142 @@
-"""Fit the cues of timer/cues.py to windows of known length, by penalised maximum likelihood."""
+"""Fit the cues of timer/cues.py to windows of known length, by penalised maximum likelihood.
+
+A minute of driving holds few independent windows. So every parameter starts at a value that suits
+wheeled robots in general, and moves from it only as far as the recording's length justifies. The
+values are round figures that did well across the recordings named in docs/perception.md.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.perception.calibration.observations import Observations, moves_of
-from rtclock.perception.calibration.usual_cues import (
-    MIN_GOOD_QUALITY,
-    USUAL_CEILINGS,
-    USUAL_SHAPE,
-    usual_cues,
-    usual_weights,
-)
-from rtclock.perception.settings import Cues
-from rtclock.perception.timer.cues import describe_scenes
-from rtclock.perception.timer.likelihood import T2_AT_90
-from rtclock.perception.timer.records import (
+from rtclock.perception.calibration.channels import CalibrationError, Timeline, Windows
+from rtclock.perception.model import Cues, TimeModel
+from rtclock.perception.timer.cues import (
     CENTRE,
     FEATURE_COUNT,
     FEATURES,
     GAIT,
+    GAIT_SIZE,
     LOG_SPREAD,
+    SCENE,
+    SKEW,
+    T2_AT_90,
+    WEIGHTS_SHAPE,
     Cue,
+    describe_scenes,
     named,
 )
-from rtclock.scans import Floats
+from rtclock.perception.timer.estimate import FINER
+from rtclock.perception.timer.interval_timer import IntervalTimer
+from rtclock.scans import Floats, Recording
+
+Progress = Callable[[float], None]
+
+
+class Observations(NamedTuple):
+    """In the order of the recording."""
+
+    scenes: NDArray[Any]  # Of SCENE.
+    lengths_s: Floats
+    duration_s: float
+
+
+def moves_of(scenes: NDArray[Any]) -> NDArray[Any]:
+    """A row of MOVEs for each scene. Those past its own gaps are zero."""
+    return scenes["moves"][:, : scenes["gaps"].max()]
+
+
+def observe(
+    model: TimeModel, recording: Recording, timeline: Timeline, windows: Windows, report: Progress
+) -> Observations:
+    if not windows.first.size:
+        raise CalibrationError(
+            "The scans are too unevenly spaced in time: calibration needs the sensor's whole "
+            "stream, not scans picked by distance or with many dropped."
+        )
+    timer, order = IntervalTimer(model), np.argsort(windows.first + windows.last, kind="stable")
+    scenes, scene = np.empty(order.size, SCENE), timer.scratch["scene"]
+    for i, (first, last) in enumerate(zip(windows.first[order], windows.last[order], strict=True)):
+        # Users give the timer all the scans or only a few, so the windows take turns.
+        gaps = min((model.samples - 1) * (FINER if i % 2 else 1), last - first)
+        timer.measure(recording.ranges_m[first + np.arange(gaps + 1) * (last - first) // gaps])
+        scenes[i] = scene
+        report((i + 1) / order.size)
+    return Observations(scenes, windows.lengths_s[order], timeline.duration_s)
+
+
+# (cue, row, feature): (usual value, how much robots differ). All other weights are fixed at zero.
+_USUAL = {
+    (Cue.MOTION, CENTRE, "guess"): (1.0, 0.0),
+    (Cue.MOTION, CENTRE, "one"): (0.0, 3.0),
+    (Cue.MOTION, CENTRE, "size"): (-0.02, 0.03),
+    (Cue.MOTION, CENTRE, "ou_excess"): (0.1, 0.1),
+    (Cue.MOTION, CENTRE, "uneven"): (0.1, 0.15),
+    (Cue.MOTION, CENTRE, "rough"): (0.03, 0.03),
+    (Cue.MOTION, CENTRE, "swerve"): (0.0, 0.06),
+    (Cue.MOTION, CENTRE, "slight"): (0.3, 0.3),
+    (Cue.MOTION, CENTRE, "room"): (-0.12, 0.06),
+    (Cue.MOTION, CENTRE, "turning"): (0.0, 0.15),
+    (Cue.MOTION, CENTRE, "doubt"): (0.0, 0.3),
+    (Cue.MOTION, LOG_SPREAD, "one"): (-2.4, 1.5),
+    (Cue.MOTION, LOG_SPREAD, "size"): (0.0, 0.2),
+    (Cue.MOTION, LOG_SPREAD, "log_uneven"): (0.5, 0.3),
+    (Cue.MOTION, LOG_SPREAD, "rough"): (0.15, 0.3),
+    (Cue.MOTION, LOG_SPREAD, "turning"): (0.5, 0.7),
+    (Cue.MOTION, LOG_SPREAD, "doubt"): (1.0, 0.7),
+    (Cue.MOTION, LOG_SPREAD, "slight"): (2.2, 0.5),
+    (Cue.MOTION, SKEW, "one"): (0.05, 0.3),
+    (Cue.MOTION, SKEW, "uneven"): (0.0, 0.7),
+    (Cue.MOVERS, CENTRE, "guess"): (1.0, 0.0),
+    (Cue.MOVERS, CENTRE, "one"): (0.0, 1.0),
+    (Cue.MOVERS, CENTRE, "size"): (0.2, 0.4),
+    (Cue.MOVERS, CENTRE, "ou_excess"): (0.0, 0.3),
+    (Cue.MOVERS, CENTRE, "uneven"): (0.0, 0.3),
+    (Cue.MOVERS, LOG_SPREAD, "one"): (-1.8, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, "uneven"): (0.7, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, "doubt"): (0.3, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, "slight"): (3.0, 0.5),
+    (Cue.MOVERS, LOG_SPREAD, "size"): (0.3, 0.4),
+    (Cue.MOVERS, SKEW, "one"): (0.0, 0.3),
+    (Cue.OU, CENTRE, "guess"): (1.0, 0.0),
+    (Cue.OU, CENTRE, "one"): (0.0, 3.0),
+    (Cue.OU, CENTRE, "size"): (0.0, 0.5),
+    (Cue.OU, LOG_SPREAD, "one"): (-0.7, 1.5),
+    (Cue.OU, LOG_SPREAD, "size"): (0.0, 0.2),
+}
+# As above, for the shape of the gait.
+USUAL_SHAPE = {
+    "log_turn_rate": (0.0, 0.7),
+    "log_norm": (1.2, 0.6),
+    "log_power": (1.3, 0.6),
+    "pivot_x_m": (0.0, 0.4),
+    "pivot_y_m": (0.0, 0.4),
+}
+USUAL_CEILINGS = [1e9, 1.2, 1e9]  # Movers that step further cannot be told apart.
+MIN_GOOD_QUALITY = 0.15
+_MOVING_M = 0.25  # The most that a fitted `still_m` can be.
+
+
+def usual_weights() -> Floats:
+    """The usual values, and the freedom of each."""
+    table = np.zeros((2, *WEIGHTS_SHAPE))
+    for (cue, row, feature), values in _USUAL.items():
+        named(table, FEATURES)[feature][:, cue, row] = values
+    return table
+
+
+def usual_cues(ou_only: bool = False) -> Cues:
+    """Enough for a timer to observe with, before anything is fitted."""
+    gait = np.ones(GAIT_SIZE)
+    fields = named(gait, GAIT)
+    for name, (value, _) in USUAL_SHAPE.items():
+        fields[name] = value
+    fields["good_quality"], fields["still_m"] = MIN_GOOD_QUALITY, _MOVING_M
+    return Cues(gait.tolist(), usual_weights()[0].tolist(), USUAL_CEILINGS, ou_only)
+
 
 _INDEPENDENT_S = 3.0  # A recording holds about one independent window in this many seconds.
 _MIN_WINDOWS = 12  # With fewer, a cue keeps its usual weights.

@@ -1,5 +1,10 @@
 """Aligns each scan to a keyframe, starting from the pose that steady motion would give.
 
+The grip is the 3 x 3 sum, over the picks, of how each one's distance from its surface changes with
+(x, y, turn * mean range). One wall point that faces along a direction adds 1 to it. Each product
+takes one normal from each scan, so that noise in the normals cancels rather than adding up to a
+false hold along a bare corridor.
+
 The match is believed only in the directions in which the scene holds it. In the others, as along
 a bare corridor, the odometer coasts and says so.
 """
@@ -9,7 +14,9 @@ import math
 import numpy as np
 
 from rtclock.perception.follower import FOLLOWER_FIELDS, periods_elapsed
-from rtclock.perception.matching.state import (
+from rtclock.perception.matching.align import SLIDE
+from rtclock.perception.matching.outline import (
+    BLIND_M,
     FARTHEST_M,
     MATCHER,
     MIN_PICKS,
@@ -20,15 +27,133 @@ from rtclock.perception.matching.state import (
     Pose,
     ask_matcher,
 )
-from rtclock.perception.odometer.body import find_body
-from rtclock.perception.odometer.grip import diagonalise, measure_grip
-from rtclock.perception.odometer.poses import arc_between, arc_end, compose, wrap
 from rtclock.primitives.block import BLOCK, Record, array, layout
-from rtclock.primitives.jit import helper
+from rtclock.primitives.jit import helper, vector_helper
 from rtclock.primitives.memory import bytes_at, copy_bytes, header, view
+from rtclock.scans import Floats
+
+
+@helper
+def compose(a: Pose, b: Pose) -> Pose:
+    """`b`, which is given in the frame of `a`, in the frame that `a` is given in."""
+    cos, sin = math.cos(a[2]), math.sin(a[2])
+    return a[0] + cos * b[0] - sin * b[1], a[1] + sin * b[0] + cos * b[1], wrap(a[2] + b[2])
+
+
+@helper
+def wrap(angle_rad: float) -> float:
+    return (angle_rad + math.pi) % math.tau - math.pi
+
+
+@helper
+def arc_end(x: float, y: float, turn: float) -> Pose:
+    """Where a steady motion ends, that covers so much in its own turning frame."""
+    half = turn / 2
+    shrink = math.sin(half) / half if half else 1.0
+    cos, sin = shrink * math.cos(half), shrink * math.sin(half)
+    return cos * x - sin * y, sin * x + cos * y, turn
+
+
+@helper
+def arc_between(a: Pose, b: Pose) -> Pose:
+    """The steady motion from one pose to another: the inverse of `arc_end`."""
+    half = wrap(b[2] - a[2]) / 2
+    stretch = half / math.sin(half) if half else 1.0
+    cos, sin = stretch * math.cos(a[2] + half), stretch * math.sin(a[2] + half)
+    x, y = b[0] - a[0], b[1] - a[1]
+    return cos * x + sin * y, cos * y - sin * x, 2 * half
+
+
+_BODY_M = 2.0
+_STEADY_M = 0.04
+_TELLING_RAD = 0.7  # Only turns tell: a wall that the robot follows keeps its range too.
+
+
+@helper
+def find_body(o: Record, m: Record, turn_rad: float) -> None:
+    """Hide each channel that has kept one short range through a turn, until it sees further."""
+    ranges_m, nearest_m = view(m.ranges_m), view(m.nearest_m)
+    steady_m, turned_rad = view(o.steady_m), view(o.steady_turn_rad)
+    for channel in range(ranges_m.size):
+        range_m = ranges_m[channel]
+        turned_rad[channel] += turn_rad
+        if not BLIND_M < range_m < m.farthest_m:
+            continue
+        if not (range_m < _BODY_M and abs(range_m - steady_m[channel]) < _STEADY_M):
+            steady_m[channel], turned_rad[channel], nearest_m[channel] = range_m, 0.0, BLIND_M
+        elif abs(turned_rad[channel]) > _TELLING_RAD:
+            nearest_m[channel] = steady_m[channel] + np.float32(2 * _STEADY_M)
+
+
+_NOISE_M, _NOISE_PER_M = 0.04, 0.008
+_LONE_POINT = 0.1
+# Points that have a normal in one scan and none in the other show how noisy the scans are.
+_CHANCE_PER_FLICKER = 0.005
+_SWEEPS = 3
+
+
+@vector_helper
+def measure_grip(m: Record, grip: Floats) -> tuple[float, float, float]:
+    """Fill in `grip` from the matcher's pairs.
+
+    Returns the share of the picks in view that fit, their mean squared error, and the grip that
+    noise alone could give.
+    """
+    p, b = m.pairs, m.later
+    cos, sin, per_m = math.cos(m.turn_rad), math.sin(m.turn_rad), 1.0 / b.mean_range_m
+    xx = xy = yy = xt = yt = tt = seen = fitting = squares = flicker = 0.0
+    for k in range(p.count):
+        dx, dy, ax, ay, j = p.apart_x[k], p.apart_y[k], p.normal_x[k], p.normal_y[k], p.pick[k]
+        bx = cos * b.normal_x[j] - sin * b.normal_y[j]
+        by = sin * b.normal_x[j] + cos * b.normal_y[j]
+        apart, across, lone = dx * dx + dy * dy, ax * dx + ay * dy, (ax == 0) & (ay == 0)
+        error, scale = across * across + 0.5 * lone * apart, _NOISE_M + _NOISE_PER_M * p.range_m[k]
+        fit = scale * scale / (scale * scale + error + SLIDE * apart)
+        weight = p.found[k] * fit * fit
+        seen, fitting, squares = seen + p.seen[k], fitting + weight, squares + weight * error
+        rx, ry, ax, ay = p.x[k] * per_m, p.y[k] * per_m, weight * ax, weight * ay
+        at, bt = rx * ay - ry * ax, rx * by - ry * bx
+        also_lone = (bx == 0) & (by == 0)
+        post = (lone & also_lone) * weight * _LONE_POINT  # It holds every way.
+        flicker += (lone != also_lone) * weight
+        xx, yy, xy = xx + ax * bx + post, yy + ay * by + post, xy + ax * by + ay * bx
+        xt, yt = xt + ax * bt + at * bx - 2 * post * ry, yt + ay * bt + at * by + 2 * post * rx
+        tt += at * bt + post * (rx * rx + ry * ry)
+    grip[0, 0], grip[1, 1], grip[2, 2] = xx, yy, tt
+    grip[0, 1] = grip[1, 0] = xy / 2
+    grip[0, 2] = grip[2, 0] = xt / 2
+    grip[1, 2] = grip[2, 1] = yt / 2
+    return (
+        fitting / max(seen, 1.0),
+        squares / (fitting + 1e-9),
+        _CHANCE_PER_FLICKER * flicker * flicker,
+    )
+
+
+@helper
+def diagonalise(matrix: Floats, axes: Floats) -> None:
+    """Jacobi's method: leaves eigenvalues on the diagonal, and their vectors as `axes`' rows."""
+    for p in range(3):
+        for q in range(3):
+            axes[p, q] = p == q
+    for step in range(3 * _SWEEPS):
+        p, q, r = step % 3, (step + 1) % 3, (step + 2) % 3
+        off, half = matrix[p, q], (matrix[q, q] - matrix[p, p]) / 2
+        tan = off / (half + math.copysign(math.sqrt(half * half + off * off) + 1e-30, half))
+        cos = 1.0 / math.sqrt(1.0 + tan * tan)
+        sin, pr, qr = tan * cos, matrix[p, r], matrix[q, r]
+        matrix[p, p] -= tan * off
+        matrix[q, q] += tan * off
+        matrix[p, q] = matrix[q, p] = 0.0
+        matrix[p, r] = matrix[r, p] = cos * pr - sin * qr
+        matrix[q, r] = matrix[r, q] = sin * pr + cos * qr
+        for i in range(3):
+            u, v = axes[p, i], axes[q, i]
+            axes[p, i], axes[q, i] = cos * u - sin * v, sin * u + cos * v
+
 
 _POSE = layout(x=np.float64, y=np.float64, turn=np.float64)
-ODOMETER = layout(
+ODOMETER: np.dtype = layout(
     **FOLLOWER_FIELDS,
     scans=np.int64,
     # The sensor's pose, in the frame of its first scan.

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError, check_number
 from rtclock.perception.follower import Follower, floats_at, follow
-from rtclock.perception.geometry import Geometry
-from rtclock.perception.matching.blocks import matcher_block, ordered_beams
-from rtclock.perception.matching.state import BLIND_M, FARTHEST_M
+from rtclock.perception.matching.match import matcher_block, ordered_beams
+from rtclock.perception.matching.outline import BLIND_M, FARTHEST_M
+from rtclock.perception.model import Geometry
 from rtclock.perception.odometer.kernel import (
     BLIND_SPREAD_M,
     BLIND_SPREAD_RAD,
@@ -19,7 +19,7 @@ from rtclock.perception.odometer.kernel import (
     odometer_update,
 )
 from rtclock.primitives.block import Block
-from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import entry_point
 from rtclock.scans import Scan, check_angles
 
 _REACH_M, _TURN_RAD = 1.0, 1.2  # From the keyframe, when the guess fails.

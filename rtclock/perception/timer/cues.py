@@ -1,20 +1,96 @@
-"""What an interval's scans showed, boiled down to a few features that say how long it was.
+"""What an interval's scans showed, as a few features, and the likelihood of its length from them.
+
+A model file holds a GAIT, and a weight for each of FEATURES, as plain lists in these orders.
 
 Each cue gives a first guess of log(duration) and features by which calibration corrects that guess
 and says how far to trust it. records.py names the fields, and docs/perception.md has the
 equations.
+
+`s` is a TIMER header and `w` a SCRATCH header.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from rtclock.perception.timer.records import FEATURES, Cue
-from rtclock.primitives.block import Record
+from rtclock.errors import InputError
+from rtclock.primitives.block import Record, layout
 from rtclock.primitives.jit import helper, long_kernel
-from rtclock.primitives.memory import copy_bytes, stack_record
+from rtclock.primitives.memory import copy_bytes, stack_record, view
+from rtclock.scans import Floats
+
+Method = Literal["motion", "paper"]
+MAX_SAMPLES = 65
+
+
+class Cue(IntEnum):
+    MOTION = 0  # The sensor moved, and its scans match.
+    MOVERS = 1  # The sensor was still, and things moved past it.
+    OU = 2  # Only the OU likelihood is left.
+    NONE = 3  # Nothing changed.
+
+
+MOVE = layout(
+    share=np.float64,  # Of the interval.
+    x_m=np.float64,
+    y_m=np.float64,
+    turn_rad=np.float64,
+    quality=np.float64,
+)
+SCENE = layout(
+    gaps=np.int64,  # Between samples.
+    moves=np.dtype((MOVE, (MAX_SAMPLES - 1,))),  # One for each gap.
+    ou_peak=np.float64,  # The log(lambda tau) at which the OU likelihood is greatest.
+    steps=np.float64,  # See follow_movers,
+    step_mean=np.float64,
+    step_deviation=np.float64,
+    step_gaps=np.int64,  # which used this many gaps.
+    openness=np.float64,
+)
+GAIT = layout(
+    # Its shape, which is fitted together with the weights.
+    log_turn_rate=np.float64,
+    log_norm=np.float64,  # Of the norm that joins driving and turning: 1 if it does one at a time.
+    log_power=np.float64,  # Of the mean over gaps.
+    pivot_x_m=np.float64,  # The point that the robot turns about, in the sensor's frame.
+    pivot_y_m=np.float64,
+    # The rest is measured.
+    speed_m_s=np.float64,
+    good_quality=np.float64,  # A match of this quality is half trusted.
+    still_m=np.float64,
+    ou_lag=np.float64,  # From `ou_peak` to log seconds.
+    usual_openness=np.float64,
+    known_uneven=np.float64,  # Calibration saw few intervals more uneven than this.
+)
+# Most are about zero for a usual interval.
+FEATURES = layout(
+    guess=np.float64,  # Of log seconds.
+    one=np.float64,
+    size=np.float64,  # How large the guess is, or for movers their steps.
+    ou_excess=np.float64,  # How much longer the OU likelihood finds the interval, squashed.
+    uneven=np.float64,  # How much the pace differs between gaps.
+    log_uneven=np.float64,
+    turning=np.float64,  # The share of the motion that is turning.
+    doubt=np.float64,  # The share of the gaps that matched badly, or how few the movers are.
+    slight=np.float64,  # Near 1 if there was hardly any motion.
+    rough=np.float64,  # How much the velocity changes from gap to gap: more, the longer a gap.
+    room=np.float64,  # How open the place is: robots hurry where there is room.
+    swerve=np.float64,  # As `rough`, for the rate of turn alone.
+)
+GAIT_SIZE, FEATURE_COUNT = len(GAIT.names or ()), len(FEATURES.names or ())
+# A cue's weights are a matrix, with these rows and a column for each feature.
+CENTRE, LOG_SPREAD, SKEW = range(3)
+WEIGHTS_SHAPE = (int(Cue.NONE), 3, FEATURE_COUNT)
+
+
+def named(values: ArrayLike, fields: np.dtype) -> NDArray[Any]:
+    """The last axis of an array of floats, by the names of `fields`. Writing goes through."""
+    return np.asarray(values, np.float64).view(fields)[..., 0]
+
 
 _USUAL_UNEVEN, _USUAL_ROUGH, _USUAL_TURNING = 0.2, 0.3, 0.3
 _NOISE_SHARE = 0.03  # Unevenness below this is the matcher's own.
@@ -120,3 +196,100 @@ def describe_scenes(
     """The cue and the features of each of many intervals."""
     for i in range(cues.size):
         cues[i] = describe(gait, scenes[i], ou_only, out[i]).value
+
+
+T2_AT_90 = 2.92  # The t distribution with 2 degrees of freedom holds 90% within this.
+
+_PAUSE_SHARE = 0.4  # Of max_interval_s: the longer an interval, the rarer for all to stay still.
+_STOP_SPREAD = 0.3  # Per unevenness that calibration never saw: stops hide time, never add it.
+_ABSURD = 100.0  # In log seconds. Only an edited model gives so much, and it might overflow.
+# Past any of these limits, an estimate is not informative.
+_MAX_SPREAD = 0.6  # In log seconds.
+_MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
+# The likelihood's centre and upper bound, over max_interval_s. The other cues level off sooner.
+_MOTION_LIMITS, _OTHER_LIMITS = (1.3, 2.5), (1.1, 2.0)
+# Over long gaps, matches fail and chords cut corners. Both hide this much more log time.
+_HIDDEN_PER_DOUBT, _HIDDEN_PER_ROUGH = 0.5, 0.2
+
+
+@helper
+def weigh_cues(s: Record, w: Record) -> bool:
+    """Put the log-likelihood of each tau in `posterior`, and say whether it is informative.
+
+    It is a Student t in log tau with 2 degrees of freedom, and a scale of its own on each side.
+    """
+    gait, f, values = s.gait, w.features, view(w.feature_values)
+    taus_s, out, pause_s = view(s.taus_s), view(w.posterior), _PAUSE_SHARE * s.max_interval_s
+    cue = describe(gait, w.scene, s.ou_only, f)
+    centre = log_spread = skew = 0.0
+    if cue != Cue.NONE:
+        weights = view(s.weights)[cue.value]
+        copy_bytes(values, f)
+        for i in range(values.size):
+            centre += weights[CENTRE, i] * values[i]
+            log_spread += weights[LOG_SPREAD, i] * values[i]
+            skew += weights[SKEW, i] * values[i]
+    quiet = cue == Cue.NONE or (cue == Cue.OU and w.scene.ou_peak < s.quiet_ou_peak)
+    if quiet or not abs(centre) + abs(log_spread) + abs(skew) < _ABSURD:
+        for i in range(out.size):
+            out[i] = -taus_s[i] / pause_s
+        return False
+    w.cue = cue.value
+    below = math.hypot(math.exp(log_spread - skew), s.least_spread)
+    stops = _STOP_SPREAD * max(f.uneven - gait.known_uneven, 0.0) if cue == Cue.MOTION else 0.0
+    above = math.sqrt(math.exp(2 * (log_spread + skew)) + s.least_spread**2 + stops**2)
+    w.centre, w.below, w.above = centre, below, above
+    for i in range(out.size):
+        excess = math.log(taus_s[i]) - centre
+        z = excess / (above if excess > 0 else below)
+        out[i] = -1.5 * math.log(2.0 + z * z) - f.slight * taus_s[i] / pause_s
+    # Failed matches are what an interval far past the longest looks like.
+    if (cue == Cue.OU and not s.ou_only) or (cue == Cue.MOTION and f.doubt > _MAX_DOUBT):
+        return False
+    if f.size > view(s.ceilings)[w.cue]:
+        return False
+    share = math.exp(centre) / s.max_interval_s
+    most, bound = _OTHER_LIMITS
+    if cue == Cue.MOTION:
+        most, bound = _MOTION_LIMITS
+        most /= math.exp(_HIDDEN_PER_DOUBT * f.doubt + _HIDDEN_PER_ROUGH * max(f.rough, 0.0))
+    in_range = share < most and share * math.exp(T2_AT_90 * above) < bound
+    return in_range and below * above < _MAX_SPREAD**2
+
+
+Prior = str | Callable[[Floats], ArrayLike]
+
+_PRIORS: dict[str, Callable[[Floats], ArrayLike]] = {
+    "uniform": np.ones_like,
+    "log-uniform": np.reciprocal,
+}
+_TAUS = 256
+_SHORTEST_S = 0.1
+_SHORTEST_SHARE = 0.01
+# The default's grid runs on past max_interval_s, under a prior that fades to a thin tail: with a
+# hard end, every estimate of the longest interval would be low, and a longer one could not show.
+_OVERHANG = 3.0
+_FADE = 0.1  # In log seconds.
+_TAIL = 0.01
+
+
+def tau_grid(max_interval_s: float, method: Method) -> Floats:
+    longest_s = max_interval_s * (1 if method == "paper" else _OVERHANG)
+    return np.geomspace(min(_SHORTEST_SHARE * max_interval_s, _SHORTEST_S), longest_s, _TAUS)
+
+
+def prior_density(prior: Prior, taus_s: Floats, max_interval_s: float) -> Floats:
+    function = _PRIORS.get(prior) if isinstance(prior, str) else prior
+    if not callable(function):
+        raise InputError(
+            f"prior must be {' or '.join(_PRIORS)}, or a function from durations to their "
+            f"density, not {prior!r}."
+        )
+    density = np.asarray(function(taus_s.copy()), np.float64)
+    if density.shape != taus_s.shape or not (density.min() >= 0 and 0 < density.max() < np.inf):
+        raise InputError(
+            "The prior must return a finite density, nowhere negative and somewhere positive, for "
+            f"each of the durations it is given ({taus_s[0]:.3g} to {taus_s[-1]:.3g} s)."
+        )
+    past = np.log(taus_s / max_interval_s).clip(min=0)
+    return density / density.max() * np.maximum(np.exp(-0.5 * (past / _FADE) ** 2), _TAIL)

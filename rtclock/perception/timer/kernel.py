@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.models.ou.likelihood_kernel import ou_log_likelihood, ou_reset, ou_update
-from rtclock.perception.matching.state import BLIND_M
-from rtclock.perception.timer.records import GAIT
+from rtclock.perception.matching.outline import BLIND_M
+from rtclock.perception.timer.cues import GAIT
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
 from rtclock.primitives.memory import copy_bytes, header, view

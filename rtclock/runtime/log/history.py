@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from rtclock.engine.state import MAX_CUES, MAX_ZONES, NO_ACTION, News, Outcome
-from rtclock.models.agents.timing_agent_kernel import Action
+from rtclock.models.agents.timing_agent import Action
 from rtclock.primitives.block import layout
 from rtclock.runtime.log import messages as m
 from rtclock.runtime.log.batch import eventful, timing_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from rtclock.engine.state import INPUT_EVENT, EngineEvent, News, ZoneState
 from rtclock.events import Channel, Event
-from rtclock.models.agents.timing_agent_kernel import Action
+from rtclock.models.agents.timing_agent import Action
 from rtclock.runtime.log import messages as m
 from rtclock.runtime.log.batch import timing_of
 from rtclock.runtime.log.format import SCAN, Outgoing

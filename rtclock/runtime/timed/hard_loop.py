@@ -1,10 +1,9 @@
 """The timed thread on 64-bit Linux: one compiled call, without the GIL, from start to stop."""
 
-from rtclock.primitives.atomics import load_acquire
 from rtclock.primitives.block import Bytes
 from rtclock.primitives.jit import long_kernel
 from rtclock.primitives.libc import monotonic_ns, sleep_until, thread_cpu_ns, write_bytes
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import header, load_acquire, view
 from rtclock.runtime.timed.pacing import PACING, alarm_ns, note_wake_up, out_of_slots
 from rtclock.runtime.timed.slot import LOOP, close_slot, open_slot
 

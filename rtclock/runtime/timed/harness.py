@@ -11,14 +11,13 @@ from rtclock.engine.state import INPUT_EVENT, LAW_COMMANDS
 from rtclock.engine.tick import tick
 from rtclock.feed import ScanFeed
 from rtclock.primitives.block import Block
-from rtclock.primitives.entry_point import entry_point
+from rtclock.primitives.jit import entry_point
 from rtclock.primitives.ring import Ring, RingReader
 from rtclock.runtime.interfaces import Link
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.timed.commands import COMMANDS
 from rtclock.runtime.timed.estimator import Estimator
-from rtclock.runtime.timed.histogram import BUCKETS
-from rtclock.runtime.timed.pacing import PACING
+from rtclock.runtime.timed.pacing import BUCKETS, PACING
 from rtclock.runtime.timed.slot import JOURNAL, LOOP, Sleeper, serve_slot
 
 _JOURNAL_S = 6.0  # How long a reader of the journal may stall without loss,

@@ -22,7 +22,6 @@ from rtclock.engine.state import (
     EngineEvent,
 )
 from rtclock.engine.tick import HAS_WORK
-from rtclock.primitives.atomics import load_acquire, store_release
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
 from rtclock.primitives.memory import (
@@ -31,7 +30,9 @@ from rtclock.primitives.memory import (
     call_address,
     copy_bytes,
     header,
+    load_acquire,
     stack_record,
+    store_release,
     view,
 )
 from rtclock.primitives.ring import GONE, ring_acknowledge, ring_read, ring_write, ring_written

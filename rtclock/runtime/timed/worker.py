@@ -9,12 +9,10 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from rtclock.primitives import libc
-from rtclock.primitives.atomics import load_acquire
 from rtclock.primitives.block import Block, Bytes, array, layout
-from rtclock.primitives.entry_point import entry_point
-from rtclock.primitives.jit import compiled, long_kernel
+from rtclock.primitives.jit import compiled, entry_point, long_kernel
 from rtclock.primitives.libc import read_bytes
-from rtclock.primitives.memory import call_address, header, view
+from rtclock.primitives.memory import call_address, header, load_acquire, view
 from rtclock.runtime.timed.realtime import favour_this_worker
 
 WORKER = layout(stop=np.int64, fd=np.int64, job=np.int64, argument=np.int64, bells=array(np.uint8))

@@ -4,7 +4,6 @@ import math
 
 import pytest
 
-from firmware_bridge.rig.exchange import FINISHED, UNPLUGGED
 from firmware_bridge.rig.firmware.rig_protocol import (
     BYTES_PER_S,
     CLOCK_WRAP,
@@ -12,6 +11,7 @@ from firmware_bridge.rig.firmware.rig_protocol import (
     WATCHDOG_MS,
     decode,
 )
+from firmware_bridge.rig.link import FINISHED, UNPLUGGED
 from rtclock.events import Channel, Command, Event
 from tests.firmware_bridge.rig.wire import Host, Wire, cut, rig_line
 

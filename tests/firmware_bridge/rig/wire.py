@@ -1,7 +1,7 @@
 """Both ends of the link on a fake clock, with a wire between them that tests can damage."""
 
-from firmware_bridge.rig.exchange import exchange
 from firmware_bridge.rig.firmware.rig_protocol import VERSION, Device, Outputs, decode, encode
+from firmware_bridge.rig.link import exchange
 from firmware_bridge.rig.state import INBOX_BYTES, NS_PER_MS, link_block
 from rtclock.events import EVENT
 from rtclock.primitives.ring import Ring, RingReader

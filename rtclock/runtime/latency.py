@@ -1,29 +1,135 @@
-"""Times the real tick: a simulated robot's scans, a model, and every part of the engine."""
+"""Times the real tick under load, beside cyclictest: the usual measure of a kernel's wake-ups."""
 
+import json
 import math
 import os
 import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rtclock.engine.engine import Engine
 from rtclock.engine.law.control_law import ControlLaw
 from rtclock.engine.law.robot import Robot
 from rtclock.engine.state import News
+from rtclock.errors import InputError, RtclockError
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
 from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.model import TimeModel
 from rtclock.perception.zones import Zone
 from rtclock.primitives.ring import RingReader
-from rtclock.runtime.latency.load import under_load
 from rtclock.runtime.loop import Loop
 from rtclock.runtime.sources import SimulatorSource
-from rtclock.runtime.timing import Delays, Timing
+from rtclock.runtime.timed.realtime import Realtime
+from rtclock.runtime.timing import Delays, Distribution, Timing
 from rtclock.simulation.robot import SimulatedRobot
+
+LOADS = ("python", "cpu", "disk")
+
+# Each ends by itself if its parent dies.
+_CPU = "import os, sys\nwhile os.getppid() == int(sys.argv[1]): sum(range(100_000))"
+_DISK = """import os, sys, tempfile
+with tempfile.TemporaryFile(dir=".") as file:
+    data = os.urandom(1 << 24)
+    while os.getppid() == int(sys.argv[1]):
+        file.seek(0), file.write(data), file.flush(), os.fsync(file.fileno())
+"""
+
+
+@contextmanager
+def _process(program: str) -> Iterator[None]:
+    command = [sys.executable, "-I", "-c", program, str(os.getpid())]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _busy_thread() -> Iterator[None]:
+    stop = threading.Event()
+
+    def work() -> None:
+        while not stop.is_set():
+            sum(range(1000))
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def check_loads(kinds: Iterable[str]) -> None:
+    for kind in kinds:
+        if kind not in LOADS:
+            raise InputError(f"There is no load {kind!r}; the loads are {', '.join(LOADS)}.")
+        if kind == "disk" and not os.access(".", os.W_OK):
+            raise InputError("The disk load writes in the current folder: go to a writable one.")
+
+
+@contextmanager
+def under_load(*kinds: str) -> Iterator[None]:
+    """A busy Python thread; a busy process per core; or 16 MB rewritten in the current folder."""
+    check_loads(kinds)
+    with ExitStack() as stack:
+        if "python" in kinds:
+            stack.enter_context(_busy_thread())
+        for _ in range((os.cpu_count() or 1) if "cpu" in kinds else 0):
+            stack.enter_context(_process(_CPU))
+        if "disk" in kinds:
+            stack.enter_context(_process(_DISK))
+        yield
+
+
+_HISTOGRAM_US = 50_000
+
+
+def find_cyclictest() -> str:
+    if path := shutil.which("cyclictest"):
+        return path
+    raise RtclockError("cyclictest is not installed: it is in the package rt-tests.")
+
+
+def run_cyclictest(period_s: float, duration_s: float, like: Realtime) -> Distribution:
+    """Its lateness. Unlike ours, that leaves out the slots that it misses."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "cyclictest.json"
+        command = [
+            find_cyclictest(),
+            "--quiet",
+            "--default-system",  # The loop does not touch power settings either.
+            f"--interval={round(period_s * 1e6)}",
+            f"--loops={max(1, round(duration_s / period_s))}",
+            f"--histogram={_HISTOGRAM_US}",
+            f"--json={report}",
+            *([f"--priority={like.fifo_priority}"] if like.fifo_priority else []),
+            *([] if like.cpu is None else [f"--affinity={like.cpu}"]),
+            *(["--mlockall"] if like.locked_memory == "all" else []),
+        ]
+        ran = subprocess.run(command, capture_output=True, text=True)
+        if ran.returncode or not report.exists():
+            raise RtclockError(f"cyclictest failed: {(ran.stderr or ran.stdout).strip()[:300]}")
+        thread = json.loads(report.read_text())["thread"]["0"]
+    counts = {int(us): count for us, count in thread["histogram"].items()}
+    counts[thread["max"]] = counts.get(thread["max"], 0) + thread["cycles"] - sum(counts.values())
+    tops_us, numbers = zip(*sorted(counts.items()), strict=True)
+    return Distribution(np.array(tops_us, float), np.array(numbers), float(thread["max"]))
+
 
 _CALIBRATION_S = 90.0
 _MISSED_SHARE = 0.001

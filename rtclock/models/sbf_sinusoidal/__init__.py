@@ -1,1 +1,0 @@
-"""The striatal beat frequency model with sinusoidal oscillators."""

@@ -1,1 +1,0 @@
-"""A running clock whose rate comes from the senses."""

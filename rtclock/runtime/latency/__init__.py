@@ -1,1 +1,0 @@
-"""Measures whether a machine holds a rate, under load and beside cyclictest."""
