@@ -50,10 +50,11 @@ def _sweeps(table: Table, name: str, limit_m: float, unstamped: bool) -> Sweeps:
     max_m = np.where(max_m < _SICK_LAST_CODE_M, np.minimum(max_m, _SICK_RANGE_M), max_m)
     stamped = np.isin(spare - _STAMP_CELLS, usual)
     stamps_s = np.where(stamped, table.column(table.widths - _STAMP_CELLS), np.nan)
-    whole = table.are_numbers(start, counts) & has_geometry(first_rad, step_rad, counts)
+    whole = has_geometry(first_rad, step_rad, counts)
     whole &= np.isin(spare, [0, *usual]) if unstamped else np.isfinite(stamps_s)
     per_scan = (stamps_s, first_rad, step_rad, np.zeros(len(table)), max_m, counts)
-    return chosen(whole, per_scan, table.runs(whole, start, counts))
+    whole, ranges_m = table.runs(whole, start, counts)
+    return chosen(whole, per_scan, ranges_m)
 
 
 def _choose_name(names: list[str], reading: Reading) -> str:

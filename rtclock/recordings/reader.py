@@ -1,14 +1,14 @@
 """Reads any recording. The format is told from the contents, not from the name."""
 
 import itertools
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from rtclock.recordings import bags, carmen, mcap, ros_csv
 from rtclock.recordings.npz import read_npz
-from rtclock.recordings.other_formats import refuse_other_bytes, refuse_other_text
-from rtclock.recordings.points import read_table
 from rtclock.recordings.reading import Reading
+from rtclock.recordings.tables import read_table
 from rtclock.recordings.text import read_blocks, sample_of
 from rtclock.scans import Recording
 from rtclock.storage import FilePath
@@ -18,6 +18,35 @@ _FORMATS = (
     "with a point or a scan per row. "
     "For a sensor's raw bytes, the source is MODEL:PATH"
 )
+# Files that people try and rtclock does not read: what each is, and what to do instead.
+_AS_POINTS = "write it as CSV with a point per row, under the header time,angle,distance"
+_AS_BAG = (
+    "name the bag itself, or export with ros2 topic echo --csv --full-length or rostopic echo -p"
+)
+_BY_FIRST_BYTES = {
+    rb"\x28\xb5\x2f\xfd": (
+        "is compressed with zstd: if it is a part of a ROS 2 bag, name the bag's folder; "
+        "or else unpack it with zstd -d"
+    ),
+    rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0": (
+        "is a spreadsheet or a document: save it as CSV UTF-8"
+    ),
+    rb"\x93NUMPY": "is one NumPy array: save times_s, ranges_m and angles_rad with numpy.savez",
+    rb"\xd4\xc3\xb2\xa1|\x0a\x0d\x0d\x0a": (
+        "is a network capture: play it through the sensor's ROS driver, and record a bag"
+    ),
+}
+_BY_FIRST_TEXT = {
+    rb"(\xef\xbf\xbd){0,2}\0?([\t-~]\0){6}": (
+        "is UTF-16 text: save it as UTF-8, or run iconv -f UTF-16 -t UTF-8 on it"
+    ),
+    rb"""\s*(\{\s*["']|\[\s*[\[{("]|\[\s*-?[\d.]+\s*,)""": f"is JSON: {_AS_POINTS}",
+    rb"(.*\n)?angle_min: .*\nranges:": f"is a ROS topic printed as YAML: {_AS_BAG}",
+    rb"\s*(?=[\d\s,]{0,200}[xa-fA-F])((0x)?[0-9a-fA-F]{2}[\s,]+){32}": (
+        "is a hex dump of a sensor's bytes: give the source as MODEL:PATH, such as rplidar:PATH"
+    ),
+    rb"# \.PCD|ply\n": f"is a point cloud, not a run of scans: {_AS_POINTS}",
+}
 
 
 def read_recording(
@@ -49,7 +78,9 @@ def read_recording(
     min_range_m: in place of the file's own range_min.
     max_range_m: further ranges count as no return.
     keep_too_close: for a control law, what is too close to measure is 1 mm away, not inf.
-    beams: the number of bins.
+        A range under both range_min and 2 cm is a code for no return, and is inf either way.
+    beams: the number of bins; else those of a scan with the commonest count. Each takes its
+        shortest range, or else one within half of the sensor's step, or else NaN.
     yaw_rad, upside_down: how the sensor was mounted.
     progress: called with the share read.
     """
@@ -69,12 +100,18 @@ def read_recording(
         raise reading.error("may not be read by this user: check its permissions") from error
 
 
+def _refuse(start: bytes, problems: dict[bytes, str], reading: Reading) -> None:
+    for signature, problem in problems.items():
+        if re.match(signature, start, re.DOTALL):
+            raise reading.error(problem)
+
+
 def _read_file(path: Path, reading: Reading) -> Recording:
     with path.open("rb") as file:
         start = file.read(64)
     if not start:
         raise reading.error("is empty: record or copy it again")
-    refuse_other_bytes(start, reading)
+    _refuse(start, _BY_FIRST_BYTES, reading)
     if start.startswith(mcap.MAGIC):
         return bags.read_mcap([path], reading)
     if start.startswith(b"PK\x03\x04"):
@@ -83,14 +120,10 @@ def _read_file(path: Path, reading: Reading) -> Recording:
         return bags.read_bag([path], reading, ros2=False)
     if start.startswith(b"SQLite format 3") or path.suffix == ".db3":
         return bags.read_bag([path], reading, ros2=True)
-    return _read_text(reading)
-
-
-def _read_text(reading: Reading) -> Recording:
     rest = read_blocks(reading)
     first = next(rest)
     blocks = itertools.chain([first], rest)
-    refuse_other_text(sample := sample_of(first), reading)
+    _refuse(sample := sample_of(first), _BY_FIRST_TEXT, reading)
     if carmen.is_carmen(sample):
         return carmen.read_carmen(blocks, reading)
     if ros_csv.is_ros_csv(sample):

@@ -1,14 +1,13 @@
 """Scans as logs hold them, each with its own first angle, step and count; and their fixed bins."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from rtclock.recordings.reading import Reading
-from rtclock.recordings.turns import whole_turns, wrapped
+from rtclock.recordings.reading import Reading, count_of
 from rtclock.scans import (
     CODES_BELOW_M,
     MAX_BEAMS,
@@ -28,6 +27,9 @@ _TOO_CLOSE_SHARE = 0.1  # Of the returns. More than this under the stated minimu
 _FINEST_RAD, _WILD_RAD = 1e-7, 1e4  # Steps and angles beyond these are damage.
 _DISTINCT_SHARE, _SET_SHARE = 0.5, 0.9  # Of stamps that are of any use.
 _RANGES_AT_ONCE = 2**18  # Each takes an angle while it is binned.
+JITTER_RAD = math.radians(20)  # A sensor's angles step back by less than this.
+_MOST_NAMED = 32
+SAMPLE_SIZE = 2**16  # Enough values to judge all of a file's by.
 
 
 class Sweeps(NamedTuple):
@@ -45,9 +47,12 @@ class Sweeps(NamedTuple):
         return chosen(rows, self[:-1], self.ranges_m[np.repeat(rows, self.counts)])
 
 
-def chosen(rows: NDArray[np.bool_], per_scan: Iterable[NDArray[Any]], ranges_m: Ranges) -> Sweeps:
+def chosen(
+    rows: NDArray[np.bool_], per_scan: Iterable[NDArray[Any]], ranges_m: ArrayLike
+) -> Sweeps:
     """Of the fields in `per_scan`, the entries of `rows`, whose ranges are `ranges_m`."""
-    return Sweeps._make([*(field[rows] for field in per_scan), ranges_m])
+    with np.errstate(over="ignore"):
+        return Sweeps._make([*(each[rows] for each in per_scan), np.asarray(ranges_m, np.float32)])
 
 
 def joined(parts: Iterable[Sweeps], reading: Reading) -> Sweeps:
@@ -61,10 +66,27 @@ def joined(parts: Iterable[Sweeps], reading: Reading) -> Sweeps:
     return Sweeps(*map(np.concatenate, zip(*kept, strict=True)))
 
 
+def one_sensor(sweeps: Sweeps, frames: Sequence[str], topic: str, reading: Reading) -> Sweeps:
+    """Sensors that share a topic differ in their frame_id. The user names it as TOPIC:FRAME."""
+    names = sorted({frame.strip("/") for frame in set(frames)})
+    wanted = (reading.topic or topic).strip("/")
+    if len(names) == 1 and (wanted == topic.strip("/") or not topic):
+        return sweeps
+    for name in names:
+        if wanted in (name, f"{topic}:{name}".strip("/"), f"{topic}:/{name}".strip("/")):
+            return sweeps.only(np.array([frame.strip("/") == name for frame in frames]))
+    if len(names) == 1:
+        raise reading.error(f"has no scan topic {reading.topic}: set topic (--topic) to {topic}")
+    choices = ", ".join(f"{topic}:{name}" if topic else name for name in names[:_MOST_NAMED])
+    raise reading.error(
+        f"has several sensors (frame_id) on one topic: set topic (--topic) to one of {choices}"
+    )
+
+
 def _clean(sweeps: Sweeps, reading: Reading) -> None:
     ranges = sweeps.ranges_m
     low, high = (float(np.median(m)) for m in (sweeps.min_range_m, sweeps.max_range_m))
-    sample = ranges[:: ranges.size // 2**16 | 1]  # A view, which cleaning changes too.
+    sample = ranges[:: ranges.size // SAMPLE_SIZE | 1]  # A view, which cleaning changes too.
     returns = sample[np.isfinite(sample) & (sample >= CODES_BELOW_M)].astype(np.float64)
     if reading.min_range_m is None and (returns < low).sum() > _TOO_CLOSE_SHARE * returns.size:
         reading.warn(
@@ -129,6 +151,41 @@ def _binned(
             sweeps.ranges_m[start:end], angles, counts, widths
         )
     return scans_m
+
+
+def wrapped(angles_rad: Floats) -> Floats:
+    return angles_rad - math.tau * np.rint(angles_rad / math.tau)
+
+
+def whole_turns(
+    angles_rad: Floats, edge_steps: float, noun: str, reading: Reading
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The places of the angles that lie in whole turns, turn after turn, and each turn's count.
+
+    A turn ends where the angle wraps, and is whole if it comes within `edge_steps` of both ends.
+    Start flags are not used: they come several degrees early.
+    """
+    steps = wrapped(np.diff(angles_rad))
+    moving = steps[:SAMPLE_SIZE][steps[:SAMPLE_SIZE] != 0]
+    usual = np.median(moving) if moving.size else 1.0
+    angles, steps = (angles_rad, steps) if usual > 0 else (-angles_rad, -steps)
+    steps[steps < -JITTER_RAD] += math.tau
+    low, span = angles.min(), min(np.ptp(angles), math.tau)
+    travel = np.cumsum(np.append(angles[0] - low, steps)) + 1e-6  # Rounding must not move an edge.
+    turns = np.floor(travel / math.tau).astype(np.int64)
+    edge, last = edge_steps * abs(usual), int(turns.max())
+    first = int(travel[0] > edge)
+    end = last + int(travel.max() - last * math.tau >= span - edge)
+    members = np.flatnonzero((turns >= first) & (turns < end))
+    if not members.size:
+        raise reading.error("holds no whole scan")
+    if partial := first + last + 1 - end:
+        rest = count_of(angles.size - members.size, noun)
+        dropped = f"{count_of(partial, 'partial turn')} ({rest})"
+        reading.warn(f"starts or is cut off within a turn: dropped {dropped}")
+    turns = turns[members] - first
+    counts = np.bincount(turns)
+    return members[np.argsort(turns, kind="stable")], counts[counts > 0]
 
 
 def _are_sectors(sweeps: Sweeps) -> bool:

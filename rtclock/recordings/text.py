@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,15 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.recordings.reading import Reading
-from rtclock.recordings.text_numbers import split_cells
 from rtclock.scans import Floats
 
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 _BLOCK_BYTES = 2**19
 _MAX_LINE_BYTES = 2**22
 _SAMPLE_BYTES = 2**15
-_STAMP_BYTES = 40
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -29,6 +29,11 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _SEPARATORS = b"\t;,| "  # In order of preference.
 _DECIMALS = {"point": b".", ".": b".", "comma": b",", ",": b","}
 _TITLE_SHARE = 0.05  # Of a sample's digits: a title's date must not decide the separator.
+_QUOTED = re.compile(rb'"([^"\n]*)"')
+_HIDDEN = b"\x1f"  # Stands for a separator between quotes.
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
+_GROUPED = re.compile(rb"\s*[-+]?(?!0+\D)\d{1,3}([,' ]\d{3})+(\.\d*)?\s*")
+_WORD = np.finfo(np.float64).min  # The value of a cell that is no number, since NaN is one.
 
 
 def _pieces(reading: Reading) -> Iterator[bytes]:
@@ -75,80 +80,93 @@ class Dialect(NamedTuple):
     decimal: bytes = b"."
 
 
+def _number(cell: bytes) -> float:
+    try:
+        return float(cell.translate(None, b",' ") if _GROUPED.fullmatch(cell) else cell)
+    except ValueError:
+        return _WORD
+
+
+def _numbers(cells: NDArray[np.object_]) -> Floats:
+    try:
+        return cells.astype(np.float64)
+    except ValueError:  # Some are words, or have their thousands grouped.
+        known = {cell: _number(cell) for cell in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+
+def _count_digits(text: bytes) -> int:
+    return len(text) - len(text.translate(None, b"0123456789"))
+
+
 class Table:
-    """The cells of some lines, end to end: row r has `widths[r]` of them from `firsts[r]` on."""
+    """The cells of some lines, which become numbers only when they are asked for.
+
+    A space as the separator means any run of blanks. Empty rows are left out, and so are empty
+    cells at a row's end.
+    """
 
     def __init__(self, text: bytes, dialect: Dialect) -> None:
-        self.text, self.dialect = text, dialect
-        size = len(text) + 1
-        values, is_number = np.empty(size + 1), np.empty(size + 1, np.bool_)
-        starts, row_ends = np.empty(size + 1, np.int32), np.empty(size, np.int32)
-        padded = np.frombuffer(text + b"\n" * 5, np.uint8)
-        marks = ord(dialect.separator), ord(dialect.decimal)
-        rows = split_cells(padded, size, *marks, values, is_number, starts, row_ends)
-        bounds = np.append(0, row_ends[:rows]).astype(np.int64)
-        self.firsts, self.widths = bounds[:-1], np.diff(bounds)
-        cells = bounds[-1]
-        # One more cell stands for every cell that a row lacks.
-        values[cells], is_number[cells], starts[cells] = np.nan, False, len(text)
-        self._values, self._starts = values[: cells + 1], starts[: cells + 1]
-        self._is_number = is_number[: cells + 1]
+        self.separator = separator = dialect.separator
+        self._marks = _SWAP_MARKS if dialect.decimal == b"," else None
+        text = _QUOTED.sub(lambda quoted: quoted[1].replace(separator, _HIDDEN), text)
+        if separator == b" ":
+            text = text.replace(b"\t", b" ")
+            while b"  " in text:
+                text = text.replace(b"  ", b" ")
+        blanks = b" \t" + separator
+        lines = [kept for line in text.split(b"\n") if (kept := line.rstrip(blanks).lstrip(b" "))]
+        self.widths = np.array([line.count(separator) for line in lines], np.int64) + 1
+        self._firsts = np.cumsum(self.widths) - self.widths
+        # A last, empty cell stands for every cell that a row lacks.
+        text = b"\n".join([*lines, b""]).replace(separator, b"\n").replace(_HIDDEN, separator)
+        self._cells = np.fromiter(text.translate(self._marks).split(b"\n"), object)
 
     def __len__(self) -> int:
-        return len(self.firsts)
+        return len(self.widths)
 
-    def _cells(self, index: int | Indices) -> Indices:
-        return np.where((index >= 0) & (index < self.widths), self.firsts + index, -1)
+    def cells(self, index: int | Indices) -> NDArray[np.object_]:
+        """The bytes of a cell of each row."""
+        return self._cells[np.where((index >= 0) & (index < self.widths), self._firsts + index, -1)]
 
     def column(self, index: int | Indices) -> Floats:
         """A cell of each row; NaN where it is missing or no number."""
-        return self._values[self._cells(index)]
-
-    def is_number(self, index: int) -> NDArray[np.bool_]:
-        return self._is_number[self._cells(index)]
-
-    def numbers_per_row(self) -> Indices:
-        before = np.append(0, np.cumsum(self._is_number))
-        return before[self.firsts + self.widths] - before[self.firsts]
-
-    def cell(self, row: int, index: int) -> str:
-        if index >= self.widths[row]:
-            return ""
-        cell = self.firsts[row] + index
-        text = self.text[self._starts[cell] : self._starts[cell + 1]].partition(b"\n")[0]
-        return text.strip(b' \t"' + self.dialect.separator).decode(errors="replace")
+        values = _numbers(self.cells(index))
+        return np.where(values == _WORD, np.nan, values)
 
     def row(self, row: int) -> list[str]:
-        return [self.cell(row, index) for index in range(self.widths[row])]
+        cells = self._cells[self._firsts[row] :][: self.widths[row]]
+        return [cell.translate(self._marks).strip().decode(errors="replace") for cell in cells]
 
-    def text_of(self, index: int, rows: NDArray[np.bool_]) -> NDArray[np.bytes_]:
-        """The text from a cell on, for each chosen row: enough for a date and a time."""
-        padded = self.text + bytes(_STAMP_BYTES)
-        windows = np.ndarray(len(self.text) + 1, f"S{_STAMP_BYTES}", padded, strides=1)
-        return windows[self._starts[self._cells(index)[rows]]]
+    def _read(self, start: int, counts: Indices, order: Indices | None) -> tuple[Floats, Indices]:
+        """`counts` cells of each row, end to end, and how many of each row's are numbers."""
+        rows = np.repeat(np.arange(len(self)), counts)
+        places = np.arange(rows.size) - (np.cumsum(counts) - counts)[rows]
+        places = start + places if order is None else order[places]
+        values = _numbers(self._cells[self._firsts[rows] + places])
+        return values, counts - np.bincount(rows[values == _WORD], minlength=len(self))
 
-    def are_numbers(self, index: int, counts: Indices) -> NDArray[np.bool_]:
-        """Whether each row has `counts` numbers from the cell `index` on."""
-        others = np.flatnonzero(~self._is_number)
-        before, after = (np.searchsorted(others, self.firsts + index + n) for n in (0, counts))
-        return (counts > 0) & (index + counts <= self.widths) & (before == after)
+    def count_numbers(self, rows: Mask | bool = True) -> Indices:
+        """In each row; 0 in those that are not among `rows`."""
+        return self._read(0, self.widths * rows, None)[1]
 
-    def runs(self, rows: NDArray[np.bool_], index: int, counts: Indices) -> NDArray[np.float32]:
-        """The same cells of the chosen rows, end to end."""
-        starts, counts = self.firsts[rows] + index, counts[rows]
-        edges = np.column_stack([starts, starts + counts]).ravel()
-        lengths = np.diff(edges, prepend=0, append=len(self._values))
-        with np.errstate(over="ignore"):
-            return self._values[np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)].astype("f4")
+    def runs(
+        self, rows: Mask, start: int, counts: Indices, order: Indices | None = None
+    ) -> tuple[Mask, Floats]:
+        """Which of `rows` have `counts` numbers from the cell `start` on, and those, end to end.
 
-    def misread_share(self) -> float:
-        """The share of the digits that lie in cells which are not numbers."""
-        is_digit = np.frombuffer(self.text, np.uint8) - np.uint8(ord("0")) <= 9
-        digits = np.diff(np.append(0, np.cumsum(is_digit))[self._starts])
-        return digits[~self._is_number[:-1]].sum() / max(1, digits.sum())
+        With `order`, they are the cells at those places instead, which all of `rows` must have.
+        """
+        counts = np.where(rows & (start + counts <= self.widths), np.maximum(counts, 0), 0)
+        values, numbers = self._read(start, counts, order)
+        whole = (counts > 0) & (numbers == counts)
+        return whole, values[np.repeat(whole, counts)]
 
-    def equals(self, other: "Table") -> bool:
-        return np.array_equal(self._values, other._values, equal_nan=True)
+    def misread(self) -> tuple[float, Floats]:
+        """The share of the digits that lie in cells which are not numbers, and all the values."""
+        values = _numbers(self._cells[:-1])
+        in_words = _count_digits(b"".join(self._cells[:-1][values == _WORD]))
+        return in_words / max(1, _count_digits(b"".join(self._cells))), values
 
 
 def find_dialect(sample: bytes, reading: Reading) -> Dialect:
@@ -162,13 +180,14 @@ def find_dialect(sample: bytes, reading: Reading) -> Dialect:
         decimals = [_DECIMALS[reading.decimal]]
     lines = len(sample.split(b"\n")) - sample.count(b"\n\n")
     separators = [bytes([s]) for s in _SEPARATORS if 2 * sample.count(s) >= lines] or [b" "]
-    tables = [[Table(sample, Dialect(s, decimal)) for decimal in decimals] for s in separators]
-    misread = np.array([[table.misread_share() for table in pair] for pair in tables])
+    trials = [[Table(sample, Dialect(s, mark)).misread() for mark in decimals] for s in separators]
+    misread = np.array([[share for share, _ in pair] for pair in trials])
     best = int(np.argmax(misread.min(1) <= misread.min() + _TITLE_SHARE))
-    pair, shares = tables[best], misread[best]
-    if separators[best] != b"," and shares[0] == shares[-1] and not pair[0].equals(pair[-1]):
+    (share, values), (other_share, others) = trials[best][0], trials[best][-1]
+    differ = not np.array_equal(values, others, equal_nan=True)
+    if separators[best] != b"," and share == other_share and differ:
         raise reading.error(
             "has numbers such as 1.234 or 1,234 that may be thousands or fractions: "
             "set decimal (--decimal) to point or comma"
         )
-    return pair[shares.argmin()].dialect
+    return Dialect(separators[best], decimals[misread[best].argmin()])

@@ -20,7 +20,6 @@ AREAS = (
     "matching",
     "timers",
     "simulator",
-    "recordings",
     "lidar",
 )
 

@@ -135,10 +135,10 @@ def test_mounting_keeps_a_live_sensors_angles(read, spinning):
     assert_same(found, Recording(spinning.times_s, turned, spinning.angles_rad))
 
 
-@pytest.mark.parametrize("unit", ["rad", "deg"])
-def test_a_wild_first_angle_invents_no_scan(unit):
+@pytest.mark.parametrize(("unit", "units"), [("rad", None), ("deg", "mm")])
+def test_a_wild_first_angle_invents_no_scan(unit, units):
     with pytest.warns(UserWarning, match="outside its sweep: dropped 1 point"):
-        found = read_recording(FAILING / f"wild-first-angle-{unit}.csv", scan_hz=5)
+        found = read_recording(FAILING / f"wild-first-angle-{unit}.csv", scan_hz=5, units=units)
     assert np.isfinite(found.ranges_m).sum(1).tolist() == [90] * 5
 
 
@@ -155,6 +155,26 @@ def test_a_hall_in_centimetres_is_not_taken_for_a_cupboard():
     with pytest.raises(InputError, match="--units"):
         read_recording(path, scan_hz=5)
     assert read_recording(path, scan_hz=5, units="cm").ranges_m[0, 0] == 12
+
+
+@pytest.mark.parametrize(
+    "centimetres",
+    [lambda a: round(600 + 9.37 * a, 1), lambda a: 60 if a < 90 else 11 * int(a)],
+    ids=["in tenths", "beside a wall"],
+)
+def test_nor_is_a_hall_of_forty_metres(read, centimetres):
+    def row(t, a, d):
+        return f"{t},{a},{centimetres(a)}"
+
+    with pytest.raises(InputError, match=r"39 m in cm.*--units"):
+        read("time,angle,distance", row)
+    assert read("time,angle,distance", row, units="cm").ranges_m.max() > 39
+
+
+def test_a_room_that_could_be_a_hall_is_not_read_silently(read):
+    with pytest.warns(UserWarning, match=r"--units.*read as mm"):
+        found = read("time,angle,distance", lambda t, a, d: f"{t},{a},{600 + 9 * a:.0f}")
+    assert found.ranges_m.max() == pytest.approx(3.831)
 
 
 def test_a_code_for_no_return_does_not_settle_the_unit(read):

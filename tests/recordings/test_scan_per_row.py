@@ -1,7 +1,9 @@
 """CARMEN logs, CSV exports of ROS topics, and bare tables of ranges."""
 
 import bz2
+import csv
 import gzip
+import io
 import lzma
 import math
 import re
@@ -150,6 +152,24 @@ def test_each_tools_export_whole_cut_off_or_of_two_sensors(read, spinning, tool)
     assert_same(read(mixed, topic="rear"), spinning)
 
 
+@pytest.mark.parametrize("tool", ["rostopic", "bagpy", "bag2csv", "rosbag_to_csv", "array.array"])
+def test_columns_in_any_order_are_read_by_their_names(read, spinning, tool):
+    text = rostopic_text(spinning) if tool == "rostopic" else exported(tool, spinning)
+    rows = list(csv.reader(text.splitlines()))
+    if "intensities" in rows[0]:
+        rows[1:] = [[*row[:-1], str([47.0] * 360)] for row in rows[1:]]
+    places = np.arange(len(rows[0]))
+    for order in places[::-1], np.argsort(rows[0]), np.random.default_rng(0).permutation(places):
+        shuffled = io.StringIO()
+        csv.writer(shuffled).writerows([row[place] for place in order] for row in rows)
+        assert_same(read(shuffled.getvalue()), spinning)
+
+
+def test_a_missing_column_of_ranges_shifts_no_beam(read, spinning):
+    with pytest.raises(InputError, match="lacks or repeats"):
+        read(rostopic_text(spinning).replace("field.ranges7,", "other,"))
+
+
 def test_an_export_that_ros2_shortened_says_how_to_get_it_whole(read):
     row = f"17,0,laser,0.0,6.28,0.0175,0.0,0.1,0.1,12.0,{'1.5,' * 128}...,{'47.0,' * 128}...\n"
     with pytest.raises(InputError, match="--full-length"):
@@ -161,7 +181,7 @@ def test_a_scan_per_row_names_the_options_that_read_it():
     for columns in None, "-,-,time,angle,distance", "time,ranges:93":
         with pytest.raises(InputError, match=r"scan per row.*--fov-deg.*-,-,time,ranges"):
             read_recording(path, columns=columns, field_of_view_rad=columns and 1.0)
-    found = read_recording(path, columns="-,-,time,ranges", field_of_view_rad=math.tau)
+    found = read_recording(path, columns="-,-,time,ranges", field_of_view_rad=math.tau, units="mm")
     assert (found.ranges_m.shape, found.ranges_m[0, 0]) == ((30, 90), np.float32(2.301))
     np.testing.assert_allclose(np.diff(found.times_s), 0.18)
 
