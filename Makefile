@@ -10,13 +10,14 @@ demo: .venv/has-all
 install: .venv/has-all
 	$(BIN)/rtclock warm-up
 
-# Most tests wait on a clock, so three run at once. One that missed a real deadline in that crowd
-# gets one more try, alone. The second pass checks every array index in the kernels.
+# Most tests wait on a clock, so three run at once. Those that must meet a real deadline run alone,
+# and only they get a second try. The last pass checks every array index in the kernels.
 test: .venv/has-dev
 	$(BIN)/rtclock warm-up
-	$(BIN)/pytest -q -n 3 --dist loadfile || $(BIN)/pytest -q --last-failed
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "not deadline"
+	$(BIN)/pytest -q -m deadline || $(BIN)/pytest -q -m deadline --last-failed
 	NUMBA_BOUNDSCHECK=1 $(BIN)/rtclock warm-up
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m bounds
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 -m "bounds and not deadline"
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
