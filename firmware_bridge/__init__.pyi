@@ -1,11 +1,10 @@
 from .emulators.lidar import LidarEmulator
 from .emulators.sensor import Faults
 from .lidar.capture import read_capture
-from .lidar.decoding import Counters, Decoder, Points
+from .lidar.decoding import Counters, Decoder, Points, decoder
 from .lidar.device import Lidar
 from .lidar.dialogue import Timeouts
 from .lidar.identify import probe
-from .lidar.lds2d_decoder import decoder
 from .lidar.models import MODELS
 from .lidar.station import warm_up
 from .rig.emulator import RigEmulator

@@ -41,7 +41,7 @@ def mend(name: str, data: bytearray) -> None:
         return
     parse = FORMATS[name].parse
     sync = {ldrobot.parse: rb"T,", ydlidar.parse: rb"\xaaU", lds01.parse: rb"\xfa[\xa0-\xdb]"}
-    for match in re.finditer(sync.get(parse, rb"[\xa0-\xaf][\x50-\x5f]"), bytes(data[:-800])):
+    for match in re.finditer(sync.get(parse, rb"[\xa0-\xaf][\x50-\x5f]"), bytes(data[:-1100])):
         at = match.start()
         if parse is ldrobot.parse:
             crc = reduce(lambda crc, byte: ldrobot.CRC_TABLE[crc ^ byte], data[at : at + 46], 0)
@@ -49,7 +49,7 @@ def mend(name: str, data: bytearray) -> None:
         elif parse is lds01.parse:
             data[at + 40] = ~sum(data[at : at + 40]) & 0xFF
         elif parse is ydlidar.parse:
-            form = "H" if FORMATS[name].variant in (ydlidar.X_SERIES, ydlidar.TX8) else "BH"
+            form = {2: "H", 3: "BH", 4: "HH"}[ydlidar.SAMPLE_BYTES[FORMATS[name].variant]]
             words = struct.unpack_from("<5H" + form * data[at + 3], data, at)
             struct.pack_into("<H", data, at + 8, reduce(xor, words) ^ words[4])
         elif name != "rplidar-standard":

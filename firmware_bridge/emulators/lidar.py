@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from firmware_bridge.emulators.emulator import Emulator
 from firmware_bridge.emulators.hokuyo import Hokuyo
 from firmware_bridge.emulators.rplidar import A_MODES, Mode, Rplidar, dense_modes
 from firmware_bridge.emulators.sensor import Faults, Floats, Room, Sensor
@@ -24,7 +23,9 @@ from firmware_bridge.emulators.spinning import (
     YdlidarX2,
     YdlidarX4,
 )
+from firmware_bridge.emulators.terminal import Emulator
 from firmware_bridge.lidar.models import FORMATS, look_up
+from firmware_bridge.lidar.protocols.ydlidar import TMINI_SH
 from rtclock.errors import InputError, check_integer
 
 _A2 = partial(Rplidar, model_byte=0x28, turn_hz=10.0, has_motor_board=True)
@@ -51,6 +52,7 @@ SENSORS: dict[str, Any] = {
     "ydlidar-x4": YdlidarX4,
     "ydlidar-g2": YdlidarG2,
     "ydlidar-tmini-plus": YdlidarTmini,
+    "ydlidar-tmini-plus-sh": partial(YdlidarTmini, variant=TMINI_SH, model_code=152),
     "ydlidar-tx8": YdlidarTx8,
     "lds01": Lds01,
     "lds02": Lds02,

@@ -110,9 +110,9 @@ class YdlidarX2(Sensor):
             ranges_mm = self._triangulate(heads_deg, _ydlidar_offset_deg)
         else:
             ranges_mm = self._measure(heads_deg)
-        words = ranges_mm[:, None] * (1 if self.variant == ydlidar.TX8 else 4)
-        has_intensities = self.variant not in (ydlidar.X_SERIES, ydlidar.TX8)
-        intensities = np.where(words, _INTENSITY, 0)[:, : int(has_intensities)]
+        words = ranges_mm[:, None] * (1 if self.variant >= ydlidar.TX8 else 4)
+        intensity_bytes = ydlidar.SAMPLE_BYTES[self.variant] - 2
+        intensities = np.where(words, _INTENSITY, 0) * (np.arange(intensity_bytes) == 0)
         samples = packet_bytes((intensities, "u1"), (words, "<u2"))
         checks = words[:, 0] ^ intensities.sum(axis=1)
         angles = np.rint(heads_deg * 64).astype(np.int64) << 1 | 1

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from firmware_bridge.lidar.decoding import decoder
 from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
 from firmware_bridge.lidar.identify import LOOK_ALIKES, describe_bytes, matching_decoders
-from firmware_bridge.lidar.lds2d_decoder import decoder
 from firmware_bridge.lidar.models import MODELS, look_up
 from firmware_bridge.lidar.protocols.rplidar import STREAMS
 from firmware_bridge.lidar.station import DEFAULT_BEAMS, Station

@@ -1,7 +1,14 @@
-"""Bytes in, points out. No port is involved."""
+"""Bytes in, points out, by our own parsers or the optional lds2d library. No port is involved."""
 
 import math
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from queue import SimpleQueue
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +28,13 @@ from firmware_bridge.lidar.stream import (
     RANGE,
     STREAM,
     TIME,
+    add_point,
+    begin_turn,
     decode_chunk,
+    metres,
+    move_head,
 )
-from rtclock.errors import InputError, check_number
+from rtclock.errors import InputError, check_number, require_extra
 from rtclock.primitives.block import Block, Bytes
 from rtclock.primitives.jit import entry_point, kernel
 from rtclock.primitives.memory import copy_bytes, header, view
@@ -33,6 +44,12 @@ Rows = NDArray[np.float64]
 _USUAL_TURN_S = 0.1
 _ANY_MODEL = Model("", (), ())
 _STREAM_COUNTERS = ("bytes", "packets", "bad_packets", "skipped_bytes", "points", "clock_restarts")
+_LDS2D_DISORDER_RAD = math.radians(2.0)  # Room for packets that overlap.
+_OVERLAP_DEG = 5.0  # A longer step back is a step forward, over lost packets.
+_SLOWEST_HZ = 1.0
+_LEAST_STEP_DEG = 0.01
+# lds2d's sensors leave their motor to the host. Its pins are the user's, so it gets none.
+_NO_MOTOR = SimpleNamespace(set_duty=lambda duty: None)
 
 
 @dataclass(frozen=True)
@@ -91,7 +108,13 @@ class Points:
 
     @property
     def doubted(self) -> NDArray[np.bool_]:
-        """Those that are probably noise. Scans leave their beams unknown."""
+        """Those that are probably noise. Scans leave their beams unknown.
+
+        LD06, LD19, STL-27L: within 1.5 m, weaker than 200, and 3% nearer than both neighbours. This
+        was set on one real capture, where it doubts 0.4% of the points. LDROBOT's filter
+        drops 7%, which would leave parts of real walls unknown.
+        LDS-03: within 0.15 m, and no stronger than 65. YDLIDAR: under the model's minimum range.
+        """
         return self._rows[:, MARK].astype(np.int64) & DOUBTED != 0
 
 
@@ -181,3 +204,96 @@ class Decoder:
     @property
     def counters(self) -> Counters:
         return Counters(*(self.block[name] for name in _STREAM_COUNTERS))
+
+
+@kernel
+def _add_points(stream: Bytes, measurements: Rows, sense: float) -> None:
+    """Rows of clockwise degrees, millimetres, quality and turns a second."""
+    s = header(stream, STREAM)
+    s.count = 0
+    for index in range(min(len(measurements), len(view(s.rows)))):
+        row = measurements[index]
+        head_deg = sense * row[0] % 360.0
+        step_deg = (head_deg - s.head_deg + _OVERLAP_DEG) % 360.0 - _OVERLAP_DEG
+        # Timed by how far the head went, which also covers lost packets.
+        s.sample_s = max(step_deg, _LEAST_STEP_DEG) / (360.0 * max(row[3], _SLOWEST_HZ))
+        s.lost = False
+        if move_head(s, head_deg):
+            begin_turn(s)
+        add_point(s, row[0], metres(row[1]), row[2])
+    s.points += s.count
+
+
+class _Relay:
+    """lds2d pulls bytes for ever, so it runs on a thread that waits to be given each chunk."""
+
+    def __init__(self, name: str) -> None:
+        import lds2d  # type: ignore[import-untyped]
+
+        self.chunks: SimpleQueue[bytes | None] = SimpleQueue()
+        self.packets: SimpleQueue[list[Any] | Exception] = SimpleQueue()
+        self._decoded: list[Any] = []
+        kind = lds2d.core.driver_for(name)
+        driver = kind(self, _NO_MOTOR) if kind.NEEDS_MOTOR else kind(self)
+        self.counter_clockwise = not getattr(kind, "CW", True)
+        # Its drivers' own interface, since `points` leaves out the speed.
+        threading.Thread(target=self._run, args=[driver._packets()], daemon=True).start()
+        self.packets.get()
+
+    def read(self, _: int) -> bytes:
+        """lds2d asks for more once it has given all the packets of the last chunk."""
+        self.packets.put(self._decoded)
+        self._decoded = []
+        if (chunk := self.chunks.get()) is None:
+            raise EOFError
+        return chunk
+
+    def _run(self, packets: Iterator[Any]) -> None:
+        try:
+            with suppress(EOFError):
+                for packet in packets:
+                    self._decoded.append(packet)
+        except Exception as error:
+            self.packets.put(error)
+
+
+class Lds2dDecoder(Decoder):
+    """It counts bytes, good packets and points only: lds2d does not tell what it skips."""
+
+    def begin(self, name: str, samples_per_s: float | None = None) -> None:
+        require_extra("lds2d", "lds2d")
+        self.name = name
+        if hasattr(self, "_end_relay"):
+            self._end_relay()
+        self._relay = _Relay(MODELS[name].lds2d or name)
+        self._end_relay: Any = weakref.finalize(self, self._relay.chunks.put, None)
+        self._sense = -1.0 if self._relay.counter_clockwise else 1.0
+        self.block["sense"] = self.block["direction"] * self._sense
+        self.block["disorder_rad"] = _LDS2D_DISORDER_RAD
+
+    def _points_of(self, data: bytes) -> Points:
+        parts = [np.empty((0, COLUMNS))]
+        for start in range(0, len(data), CHUNK_BYTES):
+            self._relay.chunks.put(data[start : start + CHUNK_BYTES])
+            packets = self._relay.packets.get()
+            if isinstance(packets, Exception):
+                self.begin(self.name)
+                raise RuntimeError(f"lds2d failed to decode the {self.name}.") from packets
+            rows = [(p.angle_deg, p.dist_mm, p.quality, hz) for hz, each in packets for p in each]
+            _add_points(self.block.bytes, np.array(rows, float).reshape(-1, 4), self._sense)
+            self.block["packets"] += len(packets)
+            parts.append(self.block["rows"][: self.block["count"]].copy())
+        self.block["bytes"] += len(data)
+        return Points(np.concatenate(parts))
+
+
+def decoder(
+    name: str,
+    *,
+    yaw_rad: float = 0.0,
+    upside_down: bool = False,
+    samples_per_s: float | None = None,
+) -> Decoder:
+    """A `Decoder` for a model, or for an RPLIDAR's stream, such as "rplidar-express"."""
+    kind = Lds2dDecoder if name in MODELS and MODELS[name].lds2d else Decoder
+    return kind(name, yaw_rad=yaw_rad, upside_down=upside_down, samples_per_s=samples_per_s)

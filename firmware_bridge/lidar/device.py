@@ -19,9 +19,8 @@ from typing_extensions import Self
 
 from firmware_bridge.lidar.capture import Capture
 from firmware_bridge.lidar.connection import Connection
-from firmware_bridge.lidar.decoding import Counters, Points
+from firmware_bridge.lidar.decoding import Counters, Points, decoder
 from firmware_bridge.lidar.dialogue import Timeouts
-from firmware_bridge.lidar.lds2d_decoder import decoder
 from firmware_bridge.lidar.models import MODELS, look_up
 from firmware_bridge.lidar.station import DEFAULT_BEAMS, Station, compile_station
 from firmware_bridge.ports import open_port
@@ -74,10 +73,12 @@ class Lidar:
     """A sensor on a serial port, or a file of its raw bytes played at its own pace.
 
     It opens at once, and from then on a thread of its own reads it, and reconnects after faults.
+    While it is open, SIGTERM raises SystemExit, unless the program has its own handler.
 
     beams: scans have this many, evenly spaced counter-clockwise from the front.
     baud: only this rate, instead of the model's own or a search.
     yaw_rad: where the sensor's front points, counter-clockwise from the robot's.
+    upside_down: mirrors left and right, before the yaw.
     mode: an RPLIDAR's mode or stream, by name. The default is the one that it recommends.
     scan_hz: turns a second, for a sensor that can be told.
     invert_dtr: for adapters whose motor switch works the other way round.

@@ -19,8 +19,8 @@ _QUOTED_BYTES = 24
 _TOLD_BY_ASKING = ("ydlidar-g2", "ydlidar-tmini-plus", "lds03")  # Their packets look alike.
 # Some YDLIDARs answer an RPLIDAR's requests, so they come first. The last three must spin up.
 _ASKING_ORDER = (
-    *("ydlidar-x4", "ydlidar-g2", "ydlidar-tmini-plus", "rplidar", "hokuyo"),
-    *("lds01", "lds03", "ld14p"),
+    *("ydlidar-x4", "ydlidar-g2", "ydlidar-tmini-plus", "ydlidar-tmini-plus-sh"),
+    *("rplidar", "hokuyo", "lds01", "lds03", "ld14p"),
 )
 
 LOOK_ALIKES = (

@@ -1,4 +1,10 @@
-"""The sensors and wire formats that are known. A new one is a file in protocols/ and a row here."""
+"""The sensors and wire formats that are known. A new one is a file in protocols/ and a row here.
+
+The formats are those of the makers' own drivers: Slamtec's rplidar_sdk; LDROBOT's ldlidar_stl_sdk
+and ldlidar_sdk; YDLidar-SDK; Hokuyo's urg_library; and ROBOTIS's hls_lfcd_lds_driver,
+coin_d4_driver and ld08_driver. That last lengthens an LDS-02's ranges by about 1%; here they stay
+as sent, as in LDROBOT's SDK. The LD14P's motor commands are as lds2d sends them.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -57,6 +63,7 @@ FORMATS = {
     "ydlidar": _TRIANGULATING_YDLIDAR(5000, ydlidar.X_SERIES),
     "ydlidar-g2": _TRIANGULATING_YDLIDAR(5000, ydlidar.G2),
     "ydlidar-tmini-plus": _YDLIDAR(4000, ydlidar.TMINI, nearest_mm=30),
+    "ydlidar-tmini-plus-sh": _YDLIDAR(4000, ydlidar.TMINI_SH, nearest_mm=30),
     "ydlidar-tx8": _YDLIDAR(4000, ydlidar.TX8, nearest_mm=100),
     "lds01": Format(lds01.parse, 7, 1800),
     "lds03": _YDLIDAR(4000, ydlidar.LDS03),
@@ -85,6 +92,9 @@ MODELS = {
     "ydlidar-g2": Model("YDLIDAR G2", ("ydlidar-g2",), (230_400,), ydlidar.G2Driver),
     "ydlidar-tmini-plus": Model(
         "YDLIDAR T-mini Plus", ("ydlidar-tmini-plus",), (230_400,), ydlidar.TminiDriver
+    ),
+    "ydlidar-tmini-plus-sh": Model(
+        "YDLIDAR T-mini Plus SH", ("ydlidar-tmini-plus-sh",), (230_400,), ydlidar.TminiShDriver
     ),
     "ydlidar-tx8": _ONE_WAY("YDLIDAR TX8", formats=("ydlidar-tx8",)),
     "lds01": Model("ROBOTIS LDS-01", ("lds01",), (230_400,), lds01.Lds01Driver),

@@ -77,7 +77,7 @@ _LONGEST_WAIT_S = 0.03  # Across a longer gap, a beam that still waits is no lon
 _NOWHERE = -(2**62)
 
 SWEEP = layout(
-    nearest_m=array(np.float32),  # These two are by place, going round. See beams.py.
+    nearest_m=array(np.float32),  # These two are by place, going round.
     labels=array(np.float32),
     known_m=array(np.float32),  # By beam: what it was last found to hold.
     unsent_m=array(np.float32),

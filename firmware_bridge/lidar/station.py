@@ -10,9 +10,8 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bridge.lidar.decoding import Counters, Decoder
+from firmware_bridge.lidar.decoding import Counters, Decoder, decoder
 from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
-from firmware_bridge.lidar.lds2d_decoder import decoder as new_decoder
 from firmware_bridge.lidar.models import FORMATS, MODELS
 from firmware_bridge.lidar.sectors import (
     SWEEP,
@@ -69,7 +68,7 @@ STATION = layout(
     sweep=BLOCK,
     usual_points=np.int64,  # In a turn.
     ranges_m=array(np.float32),
-    labels=array(np.float32),  # See beams.py.
+    labels=array(np.float32),  # See sectors.py.
     intensities=BLOCK,  # A ring that keeps step with the feed.
     turn_points=np.int64,
     whole=np.bool_,  # The turn's beginning was seen.
@@ -317,7 +316,7 @@ def compile_station(model: str, *, pump: bool) -> None:
     formats = MODELS[model].formats
     for name in formats[1:]:
         entry_point(FORMATS[name].parse)
-    station = Station(new_decoder(formats[0]), 1)
+    station = Station(decoder(formats[0]), 1)
     station.receive(b"\0", 0)
     if pump:
         station.block["stopping"] = 1

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from typing import Any, Protocol
 
-from firmware_bridge.emulators.emulator import Emulator
+from firmware_bridge.emulators.terminal import Emulator
 from firmware_bridge.rig.firmware.rig_protocol import (
     ACTION_OUTPUTS,
     DISCRIMINATION,
@@ -149,7 +149,8 @@ class _Outputs(Outputs):
 class RigEmulator(Emulator):
     """While open, plays `task` (a name or a specification) on a port that is linked from `path`.
 
-    A share `error_rate` of the lines, each way, are damaged.
+    A share `error_rate` of the lines, each way, are damaged. It runs the firmware's protocol code,
+    and stops scheduling trials when the host sends tones or rewards.
     """
 
     def __init__(

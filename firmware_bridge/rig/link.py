@@ -105,6 +105,9 @@ class RigLink:
     Opening waits up to `wait_s` for the rig to answer, then warns and keeps trying. A tone that
     arrives more than `max_tone_delay_s` late is reported as lost. With `compiled=False`, and on
     systems other than 64-bit Linux, Python reads the port, and so waits its turn for the GIL.
+
+    A law's output leaves at once if it changes to 0, or only now and then. Those that change on
+    every tick share half of the rig's pace, so two wheels get about 80 values a second each.
     """
 
     reports_outcomes = True

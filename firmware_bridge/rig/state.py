@@ -134,19 +134,19 @@ _SLOWEST_RIG_CLOCK = 0.98  # relative to the host's; an RC oscillator is within 
 
 @dataclass(frozen=True)
 class LinkCounters:
-    """Totals since the link was made; docs/rig.md says what each counts."""
+    """Totals since the link was made."""
 
-    events: int
-    commands: int
-    bad_lines: int
+    events: int  # Tones, cues and rewards taken.
+    commands: int  # Numbered ones sent.
+    bad_lines: int  # From the rig, and corrupt.
     repeated_lines: int
     resent_commands: int
-    dropped_commands: int
-    refused_commands: int
-    late_tones: int
-    stray_rewards: int
-    losses: int
-    sessions: int
+    dropped_commands: int  # Given up by the host.
+    refused_commands: int  # By the rig.
+    late_tones: int  # And cues: too late to time.
+    stray_rewards: int  # Outside any answer window. If this grows, lengthen the window.
+    losses: int  # Reported to the engine.
+    sessions: int  # Connections made.
 
 
 LINK = layout(

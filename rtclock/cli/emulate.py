@@ -16,7 +16,7 @@ from rtclock.cli.sources import SourceOptions, with_source_options
 from rtclock.errors import InputError, check_number
 
 if TYPE_CHECKING:
-    from firmware_bridge.emulators.emulator import Emulator
+    from firmware_bridge.emulators.terminal import Emulator
     from rtclock.ros.emulator import RosRobot
 
 _RIG, _ROS = "rig", "ros"
@@ -31,7 +31,8 @@ def emulate(
         str,
         typer.Argument(
             help="rplidar (or rplidar-a1, -a2, -a3, -c1, -s1, -s2, -ultra-dense), ld06, "
-            "ld19, stl27l, ld14p, ydlidar-x2 (or -x3, -x4, -g2, -tmini-plus, -tx8), lds01, lds02, "
+            "ld19, stl27l, ld14p, ydlidar-x2 (or -x3, -x4, -g2, -tmini-plus, "
+            "-tmini-plus-sh, -tx8), lds01, lds02, "
             "lds03, hokuyo, hokuyo-utm30lx; rig; or ros, for a robot like a TurtleBot3."
         ),
     ],

@@ -68,6 +68,9 @@ def read_recording(
 ) -> Recording:
     """The scans in a file or a ROS 2 bag's folder. Whatever had to be dropped is a warning.
 
+    ROS's scans are timed by their headers, or by the recorder if the driver set none. Messages that
+    each hold a sector are joined into turns. A point per row is timed by each turn's last point.
+
     No setting is needed unless an error asks for it:
     topic: the scan topic of a bag, TOPIC:FRAME for one of its sensors, or a CARMEN message name.
     columns: a table's names in order, as in "time,-,angle,distance" or "-,time,ranges".

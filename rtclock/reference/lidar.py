@@ -73,6 +73,10 @@ def ydlidar_tmini_plus(packet: bytes) -> Measurements:
     return _ydlidar(packet, "xH", 4, 30)
 
 
+def ydlidar_tmini_plus_sh(packet: bytes) -> Measurements:
+    return _ydlidar(packet, "xxH", 1, 30)
+
+
 def ydlidar_tx8(packet: bytes) -> Measurements:
     return _ydlidar(packet, "H", 1, 100)
 

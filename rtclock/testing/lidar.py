@@ -141,7 +141,8 @@ def ydlidar_matches_the_reference(name: str, first: int, last: int, samples: lis
     head = [0x55AA, len(samples) << 8, 2 * first + 1, 2 * last + 1]
     form = "H"
     if name not in ("ydlidar", "ydlidar-tx8"):
-        form, samples = "BH", [value for word in samples for value in (word % 251, word)]
+        form = "HH" if name.endswith("-sh") else "BH"
+        samples = [value for word in samples for value in (word % 251, word)]
     packet = struct.pack(
         "<5H" + form * (head[1] >> 8), *head, reduce(xor, head + samples), *samples
     )

@@ -43,21 +43,28 @@ GET_SPEED, SPEED_REPLY = b"\xa5\x0d", descriptor(4, 0x04)
 SPEED_STEPS = {100: b"\xa5\x0b", -100: b"\xa5\x0c", 10: b"\xa5\x09", -10: b"\xa5\x0a"}
 LDS03_START, LDS03_STOP = b"\xaa\x55\xf0\x0f", b"\xaa\x55\xf5\x0a"
 SYNC = 0x55AA
-# The first two triangulate. TX8 has whole millimetres, and only it and X_SERIES lack intensities.
-X_SERIES, G2, TMINI, LDS03, TX8 = range(5)
+# The first two triangulate, and the last two count whole millimetres rather than quarters.
+X_SERIES, G2, TMINI, LDS03, TX8, TMINI_SH = range(6)
+# By variant. A range is a sample's last word, and what comes before it is an intensity.
+SAMPLE_BYTES = (2, 3, 3, 3, 2, 4)
 LENS_OFFSET_MM, LENS_CROSSING_MM = 21.8, 155.3  # The maker's constants for the angle correction.
 FAR_DEG = -math.degrees(math.atan(LENS_OFFSET_MM / LENS_CROSSING_MM))
 _HEADER_SIZE = 10
 _MAX_POINTS = 80
-_TURN = 360 * 64
+_STEPS_PER_DEG = 64
+_TURN = 360 * _STEPS_PER_DEG
 _LDS03_GHOSTS_MM, _LDS03_WEAK = 150, 65  # As ROBOTIS's driver has them.
 _MAX_SPEED_STEPS = 32
 
 _INFO_REPLY = np.frombuffer(INFO_REPLY, np.uint8)
 _FIRST_TIME_OF_FLIGHT_CODE = 100
-_MODELS_BY_CODE = {6: "ydlidar-x4", 15: "ydlidar-g2", 100: "ydlidar-tx8"} | dict.fromkeys(
-    (140, 150, 151, 152), "ydlidar-tmini-plus"
-)
+_MODELS_BY_CODE = {
+    6: "ydlidar-x4",
+    15: "ydlidar-g2",
+    100: "ydlidar-tx8",
+    **dict.fromkeys((140, 150, 151), "ydlidar-tmini-plus"),
+    152: "ydlidar-tmini-plus-sh",
+}
 
 
 def parse(address: int) -> int:
@@ -72,12 +79,12 @@ def parse(address: int) -> int:
     points, first, last = u8(data, 3), u16(data, 4) >> 1, u16(data, 6) >> 1
     if not (0 < points <= _MAX_POINTS and data[4] & data[6] & 1 and max(first, last) <= _TURN):
         return -_HEADER_SIZE
-    width = 2 if s.variant == X_SERIES or s.variant == TX8 else 3
+    width = SAMPLE_BYTES[s.variant]
     size = _HEADER_SIZE + width * points
     if data.size < size:
         return NEED_MORE
     check = 0
-    for word in range((size if width == 2 else _HEADER_SIZE) // 2):
+    for word in range((_HEADER_SIZE if width == 3 else size) // 2):
         check ^= u16(data, 2 * word)
     for point in range(points if width == 3 else 0):
         check ^= u8(data, _HEADER_SIZE + 3 * point) ^ u16(data, _HEADER_SIZE + 3 * point + 1)
@@ -91,14 +98,16 @@ def parse(address: int) -> int:
     step = (last - first) % _TURN / max(points - 1, 1)
     for point in range(0 if s.misfit else points):
         angle = first + point * step
-        angle_deg = (angle - _TURN if angle >= _TURN else angle) / 64.0
+        angle_deg = (angle - _TURN if angle >= _TURN else angle) / _STEPS_PER_DEG
         move_head(s, angle_deg)
         if point == 0 and data[2] & 1:
             begin_turn(s)
         at = _HEADER_SIZE + width * point
         word = u16(data, at + width - 2)
-        range_mm, intensity = word * (1.0 if s.variant == TX8 else 0.25), math.nan
-        if width == 3:  # The word's two lowest bits are flags, or the top of the intensity.
+        range_mm, intensity = word * (1.0 if s.variant >= TX8 else 0.25), math.nan
+        if width == 4:
+            intensity = float(u16(data, at))
+        elif width == 3:  # The word's two lowest bits are flags, or the top of the intensity.
             range_mm, intensity = float(word >> 2), float(data[at])
             if s.variant == G2:
                 intensity += (word & 3) << 8
@@ -140,16 +149,16 @@ class OneWayDriver(Driver):
 
 
 class X4Driver(OneWayDriver):
-    model = "ydlidar-x4"
+    models: tuple[str, ...] = ("ydlidar-x4",)  # Its own, and any that it also reads.
 
     def answers(self, line: Line) -> bool:
-        return _MODELS_BY_CODE.get(self._model_code(line)) == self.model
+        return _MODELS_BY_CODE.get(self._model_code(line)) == self.models[0]
 
     def start(self, line: Line) -> Started:
         """No reply is insisted on: the X4 Pro gives none, and streams all the same."""
         model_code = self._model_code(line)
         other = _MODELS_BY_CODE.get(model_code)
-        if other not in (None, self.model):
+        if other not in (None, *self.models):
             raise DeviceError(f"the sensor says that it is another model: try {other}.")
         if other is None and model_code >= _FIRST_TIME_OF_FLIGHT_CODE:
             raise DeviceError(f"its time-of-flight model, code {model_code}, is not supported.")
@@ -161,7 +170,7 @@ class X4Driver(OneWayDriver):
             _set_speed(line, round(100 * self.scan_hz))
         line.send(SCAN)
         line.expect(SCAN_REPLY, 0)
-        return Started(self.decoder)
+        return Started(other if other in self.models[1:] else self.decoder)
 
     def stop(self, line: Line) -> None:
         line.send(FORCE_STOP + STOP)
@@ -176,11 +185,18 @@ class X4Driver(OneWayDriver):
 
 
 class G2Driver(X4Driver):
-    model, running_dtr, scan_range_hz = "ydlidar-g2", False, (5.0, 12.0)
+    models, running_dtr, scan_range_hz = ("ydlidar-g2",), False, (5.0, 12.0)
 
 
 class TminiDriver(X4Driver):
-    model, running_dtr, scan_range_hz = "ydlidar-tmini-plus", False, (6.0, 12.0)
+    """An SH is sold as a T-mini Plus too, so either name reads the one that answers."""
+
+    models = ("ydlidar-tmini-plus", "ydlidar-tmini-plus-sh")
+    running_dtr, scan_range_hz = False, (6.0, 12.0)
+
+
+class TminiShDriver(TminiDriver):
+    models = TminiDriver.models[::-1]
 
 
 def _set_speed(line: Line, hundredths_hz: int) -> None:

@@ -126,6 +126,12 @@ def test_ydlidar_makers_example_of_an_intensity(name, degrees, intensity):
     assert points.intensities.tolist() == [intensity]
 
 
+def test_a_tmini_plus_sh_sends_a_word_of_intensity_and_then_whole_millimetres():
+    points = feed("ydlidar-tmini-plus-sh", "AA55 0002 0105 8105 B048 2C01 E903 0500 5A1D")
+    assert_points(points, [(10, 1001), (11, 7514)])
+    assert points.intensities.tolist() == [300, 5]
+
+
 def test_rplidar_ultra_dense():
     """Each scale's first step, and the qualities 0x12, 0x34, 0x54 and 0x78."""
     points = feed(
