@@ -3,7 +3,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -13,6 +12,7 @@ from rtclock import SimulatedRobot, read_recording
 from rtclock.cli import record
 from rtclock.cli.main import main
 from rtclock.runtime.sources import RecordingSource, SimulatorSource
+from tests.firmware_bridge.waiting import wait_until
 
 
 def test_a_drive_is_saved_and_found_enough(tmp_path, capsys):
@@ -73,11 +73,13 @@ def test_a_silent_sensor_leaves_no_file(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_loses_nothing(tmp_path, number):
     expected = SimulatedRobot().record(60).ranges_m
-    command = [sys.executable, "-m", "rtclock", "record", "sim", "-o", tmp_path / "a.npz", "--json"]
+    program = "from rtclock.cli import main, record; record._REVIEW_EVERY_S = 0.2; main.main()"
+    command = [sys.executable, "-c", program, "record", "sim", "-o", tmp_path / "a.npz", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert b"Recording" in process.stderr.readline()
-        time.sleep(2)
-        process.send_signal(number)
+        try:
+            wait_until((tmp_path / "a.npz").exists, 200)  # It may have to compile first.
+        finally:
+            process.send_signal(number)
         result = json.loads(process.communicate(timeout=60)[0])
     saved = read_recording(tmp_path / "a.npz").ranges_m
     assert (process.returncode, len(saved)) == (0, result["scans"])
@@ -105,10 +107,15 @@ def test_recording_stops_while_every_scan_still_fits(tmp_path, monkeypatch, caps
 
 
 def test_scans_that_cannot_be_saved_are_put_elsewhere(tmp_path, monkeypatch):
+    class Brief(SimulatorSource):
+        def health(self):
+            self.finished = self.feed.written > 25
+            return "ok"
+
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with (
-        SimulatorSource(SimulatedRobot(scan_hz=50)) as source,
+        Brief(SimulatedRobot(scan_hz=50)) as source,
         pytest.raises(OSError, match=r"All \d+ scans are in"),
     ):
-        record._record_live(source, tmp_path / "unmounted" / "a.npz", 0.3, [])
+        record._record_live(source, tmp_path / "unmounted" / "a.npz", 60, [])
     assert len(read_recording(next(tmp_path.glob("*/a.npz"))))

@@ -55,11 +55,15 @@ def test_a_raw_capture_is_read_at_once(data):
 
 
 def test_a_sensor_is_listened_to(monkeypatch):
+    class Brief(SimulatorSource):
+        def health(self):
+            self.finished = self.feed.written > 50
+            return "ok"
+
     monkeypatch.setattr(
-        "firmware_bridge.Lidar", lambda *_, **__: SimulatorSource(SimulatedRobot(scan_hz=100))
+        "firmware_bridge.Lidar", lambda *_, **__: Brief(SimulatedRobot(scan_hz=100))
     )
-    SimulatedRobot().scan()
-    assert len(load_scans("ld06:port", SourceOptions(), 0.5)) > 0
+    assert len(load_scans("ld06:port", SourceOptions(), 60)) > 0
 
 
 @pytest.mark.parametrize("spec", ["", "missing.bag", "ld06", "ld06:", "ld07:port"])

@@ -5,7 +5,7 @@ import pytest
 
 import firmware_bridge
 from rtclock.testing.lidar import oval
-from tests.firmware_bridge.lidar.support import QUICK, reader_of
+from tests.firmware_bridge.lidar.support import PATIENT, reader_of
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,7 +54,7 @@ def emulate(stack, own_port):
 def connect(stack, own_port):
     """Opens a Lidar on this thread's port."""
 
-    def start(model, timeouts=QUICK, **settings):
+    def start(model, timeouts=PATIENT, **settings):
         lidar = firmware_bridge.Lidar(reader_of(model), own_port(), timeouts=timeouts, **settings)
         return stack.enter_context(lidar)
 

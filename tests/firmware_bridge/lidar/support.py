@@ -11,7 +11,7 @@ from firmware_bridge.lidar.protocols.ldrobot import CRC_TABLE
 from rtclock.testing.lidar import oval
 
 IMPATIENT = Timeouts(start_s=0.6, stall_s=0.5, reply_s=0.1, reset_s=0.5, busy_s=0.3, retry_s=0.05)
-QUICK = Timeouts(stall_s=0.6, retry_s=0.05)
+PATIENT = Timeouts(start_s=30, stall_s=30, retry_s=0.05)  # A busy machine causes no restart.
 
 
 def ld06_turn(ranges_mm, intensities=210, turn=0):

@@ -1,4 +1,4 @@
-"""Faults that people report when connecting. Numbers are those of docs/lidars.md."""
+"""Faults that people report when connecting."""
 
 import errno
 import os
@@ -25,7 +25,7 @@ from tests.firmware_bridge.waiting import side_by_side, wait_until
 RESET = rplidar.request(rplidar.RESET)
 
 
-def test_01_a_sensor_left_streaming_connects_first_time(emulate, connect):
+def test_a_sensor_left_streaming_connects_first_time(emulate, connect):
     def descriptor_lookalike(angles_rad):
         return np.full(angles_rad.size, 0x5AA5 / 1000)
 
@@ -45,7 +45,7 @@ def test_01_a_sensor_left_streaming_connects_first_time(emulate, connect):
     side_by_side(check, range(0, 20, 5))
 
 
-def test_02_boot_text_after_a_reset_is_skipped(emulate, connect):
+def test_boot_text_after_a_reset_is_skipped(emulate, connect):
     def check(banner):
         emulator = emulate("rplidar", {"health_code": 7}, banner=banner)
         assert_sees_oval(connect("rplidar").read(10))
@@ -54,7 +54,7 @@ def test_02_boot_text_after_a_reset_is_skipped(emulate, connect):
     side_by_side(check, [b"", b"RP LIDAR\r\n", Rplidar.banner * 5])
 
 
-def test_03_a_slow_motor_is_waited_for(emulate, connect):
+def test_a_slow_motor_is_waited_for(emulate, connect):
     """The bare sensors have one that takes 2.5 s."""
     emulator = emulate("rplidar", {"start_delay_s": 1000})
     lidar = connect("rplidar")
@@ -65,13 +65,13 @@ def test_03_a_slow_motor_is_waited_for(emulate, connect):
     assert_sees_oval(next(iter(lidar)))
 
 
-def test_03_a_motor_that_never_turns_is_named(emulate, connect):
+def test_a_motor_that_never_turns_is_named(emulate, connect):
     emulate("rplidar", {"start_delay_s": 1000})
     with pytest.raises(DeviceError, match="motor may not be turning"):
         next(iter(connect("rplidar", Timeouts(start_s=0.3))))
 
 
-def test_04_the_baud_rate_is_found(emulate, connect):
+def test_the_baud_rate_is_found(emulate, connect):
     def check(model):
         emulator = emulate(model, {"strict_baud": True})
         assert_sees_oval(connect(model).read(10))
@@ -80,7 +80,7 @@ def test_04_the_baud_rate_is_found(emulate, connect):
     side_by_side(check, ["rplidar-a3", "rplidar-s2"])
 
 
-def test_04_failure_lists_the_rates_and_tells_silence_from_noise(emulate, connect):
+def test_failure_lists_the_rates_and_tells_silence_from_noise(emulate, connect):
     emulator = emulate("ld06", {"strict_baud": True, "silent": True})
     with pytest.raises(DeviceError, match=r"115200, 256000, 460800, 1000000 baud.*is silent"):
         connect("rplidar", IMPATIENT)
@@ -93,7 +93,7 @@ def test_04_failure_lists_the_rates_and_tells_silence_from_noise(emulate, connec
     ("model", "invert_dtr", "running"),
     [("rplidar", False, False), ("ydlidar-x4", False, True), ("ydlidar-x4", True, False)],
 )
-def test_05_dtr_runs_the_motor_and_then_stops_it(
+def test_dtr_runs_the_motor_and_then_stops_it(
     emulate, connect, monkeypatch, model, invert_dtr, running
 ):
     levels, set_line = [], serial.Serial._update_dtr_state
@@ -110,7 +110,7 @@ def test_05_dtr_runs_the_motor_and_then_stops_it(
     assert levels[-1] != running
 
 
-def test_06_a_one_way_sensor_is_asked_nothing(emulate, connect):
+def test_a_one_way_sensor_is_asked_nothing(emulate, connect):
     def check(model):
         emulator = emulate(model)
         wait_until(lambda: emulator.summary()["bytes_sent"] > 37)
@@ -121,7 +121,7 @@ def test_06_a_one_way_sensor_is_asked_nothing(emulate, connect):
     side_by_side(check, ["ydlidar-x2", "ld06"])
 
 
-def test_06_an_x4_that_answers_nothing_still_works(emulate, connect):
+def test_an_x4_that_answers_nothing_still_works(emulate, connect):
     emulate("ydlidar-x2")
     assert_sees_oval(connect("ydlidar-x4", Timeouts(reply_s=0.1)).read(10))
 
@@ -133,7 +133,7 @@ class YdlidarThatAnswersRplidarRequests(Rplidar):
         return sensor_for("ydlidar").capture(1 / YdlidarX4.turn_hz)[7:], 1 / YdlidarX4.turn_hz
 
 
-def test_07_another_makers_sensor_is_named(emulate, connect):
+def test_another_makers_sensor_is_named(emulate, connect):
     emulate("rplidar").sensor = YdlidarThatAnswersRplidarRequests(oval)
     lidar = connect("rplidar", Timeouts(start_s=1.0))
     with pytest.raises(DeviceError, match="look like YDLIDAR"):
@@ -141,13 +141,13 @@ def test_07_another_makers_sensor_is_named(emulate, connect):
     assert len(lidar.points()) == 0
 
 
-def test_07_a_one_way_sensor_opened_as_an_rplidar_is_named(emulate, connect):
+def test_a_one_way_sensor_opened_as_an_rplidar_is_named(emulate, connect):
     emulate("ld06")
     with pytest.raises(DeviceError, match="try the model ld06"):
         connect("rplidar", IMPATIENT, baud=230_400)
 
 
-def test_08_a_wrong_device_is_described_and_a_mended_link_followed(emulate, connect, stack, port):
+def test_a_wrong_device_is_described_and_a_mended_link_followed(emulate, connect, stack, port):
     gps = stack.enter_context(PseudoTerminal(port.with_name("gps")))
     port.symlink_to(gps.path)
     lidar = connect("ld06", IMPATIENT)
@@ -160,7 +160,7 @@ def test_08_a_wrong_device_is_described_and_a_mended_link_followed(emulate, conn
     assert_sees_oval(lidar.read(10))
 
 
-def test_09_each_failure_to_open_has_its_own_message(port, monkeypatch):
+def test_each_failure_to_open_has_its_own_message(port, monkeypatch):
     def fails(message):
         with (
             pytest.raises(RtclockError, match=message),
@@ -181,9 +181,9 @@ def test_09_each_failure_to_open_has_its_own_message(port, monkeypatch):
         fails(f"No permission.*group is {port.group()}")
 
 
-def test_10_a_port_in_use_is_left_alone(emulate, connect):
+def test_a_port_in_use_is_left_alone(emulate, connect):
     emulator = emulate("rplidar")
-    first = connect("rplidar", Timeouts())
+    first = connect("rplidar")
     first.read(10)
     asked = emulator.requests
     with pytest.raises(DeviceError, match="is in use"):
@@ -192,7 +192,7 @@ def test_10_a_port_in_use_is_left_alone(emulate, connect):
     assert (emulator.requests, first.counters.skipped_bytes) == (asked, 0)
 
 
-def test_10_a_reader_that_steals_bytes_shows_in_the_counters(emulate, connect, stack, port):
+def test_a_reader_that_steals_bytes_shows_in_the_counters(emulate, connect, stack, port):
     emulate("ld06")
     lidar = connect("ld06")
     lidar.read(10)
@@ -201,7 +201,7 @@ def test_10_a_reader_that_steals_bytes_shows_in_the_counters(emulate, connect, s
     wait_until(lambda: os.read(thief, 5) is not None and lidar.counters.bad_packets > before + 3)
 
 
-def test_11_an_old_urg_is_switched_to_scip_2_and_never_wedged(emulate, connect, caplog):
+def test_an_old_urg_is_switched_to_scip_2_and_never_wedged(emulate, connect, caplog):
     emulator = emulate("hokuyo", boots_in_scip1=True, spoils_serial_check=True)
     assert_sees_oval(connect("hokuyo").read(10))
     assert b"SCIP2.0\n" in emulator.requests
@@ -209,13 +209,13 @@ def test_11_an_old_urg_is_switched_to_scip_2_and_never_wedged(emulate, connect, 
     assert "VV reply fails its checksum" in caplog.text
 
 
-def test_11_a_urg_at_its_slow_default_rate_is_sped_up(emulate, connect):
+def test_a_urg_at_its_slow_default_rate_is_sped_up(emulate, connect):
     emulator = emulate("hokuyo", {"strict_baud": True}, baud=19_200)
     assert_sees_oval(connect("hokuyo").read(10))
     assert emulator.sensor.baud == 115_200
 
 
-def test_23_a_port_that_a_service_holds_is_waited_for(emulate, connect, port, monkeypatch):
+def test_a_port_that_a_service_holds_is_waited_for(emulate, connect, port, monkeypatch):
     emulate("hokuyo")
     with open_port(port, 115_200) as service:
         service.write(b"AT")
@@ -234,30 +234,28 @@ def test_23_a_port_that_a_service_holds_is_waited_for(emulate, connect, port, mo
     with pytest.raises(DeviceError, match="ModemManager"):
         connect("hokuyo", IMPATIENT)
     naps_s.clear()
-    assert_sees_oval(connect("hokuyo", Timeouts()).read(10))
+    assert_sees_oval(connect("hokuyo").read(10))
 
 
 @pytest.mark.parametrize("model", ["ld06", "rplidar"])
-def test_24_a_port_that_vanishes_is_waited_for(emulate, connect, port, model):
+def test_a_port_that_vanishes_is_waited_for(emulate, connect, port, model):
     terminal = PseudoTerminal(port)
-    unopened_baud = terminal.baud
+    opened = threading.Event()
 
     def vanish_once_opened():
-        wait_until(lambda: terminal.baud != unopened_baud)
-        time.sleep(0.5)
+        wait_until(terminal.read if model == "rplidar" else opened.is_set)
         terminal.unplug()
 
     threading.Thread(target=vanish_once_opened).start()
     lidar = connect(model)
+    opened.set()
     wait_until(lambda: "brltty" in lidar.health())
     assert lidar.state == "disconnected"
     emulate(model)
     assert_sees_oval(lidar.read(10))
 
 
-def test_24_a_port_that_vanishes_during_compilation_is_waited_for(
-    emulate, connect, port, monkeypatch
-):
+def test_a_port_that_vanishes_during_compilation_is_waited_for(emulate, connect, port, monkeypatch):
     terminal = PseudoTerminal(port)
     monkeypatch.setattr(device, "compile_station", lambda *_, **__: terminal.unplug())
     lidar = connect("ld06")

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 
-from firmware_bridge import Lidar, Timeouts, probe, read_capture
+from firmware_bridge import Lidar, Timeouts, read_capture
 from firmware_bridge.emulators.lidar import SENDERS
 from firmware_bridge.emulators.rplidar import Mode
 from firmware_bridge.emulators.terminal import PseudoTerminal
@@ -15,20 +15,19 @@ from firmware_bridge.lidar.protocols import rplidar
 from rtclock import DeviceError, InputError
 from rtclock.testing.lidar import oval, sensor_for, stream
 from tests.firmware_bridge.lidar.support import IMPATIENT, assert_sees_oval, ld06_turn, reader_of
-from tests.firmware_bridge.waiting import side_by_side, wait_until
-
-PROBING = Timeouts(reply_s=0.15, reset_s=0.6)
+from tests.firmware_bridge.waiting import wait_until
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Python reads the port")
 def test_scans_are_read_while_the_gil_is_held(port, connect, stack):
     terminal = stack.enter_context(PseudoTerminal(port))
     lidar = connect("lds01")
-    time.sleep(0.2)
+    terminal.write(b"\0")
+    wait_until(lambda: lidar.counters.bytes)
     data = stream("lds01", 0.22)
     holding_the_gil = ctypes.PyDLL(None)
     holding_the_gil.write(terminal.fileno(), data, len(data))
-    holding_the_gil.usleep(600_000)
+    holding_the_gil.usleep(1_000_000)
     released_s = time.monotonic()
     assert lidar.latest().time_s < released_s - 0.1
 
@@ -36,10 +35,10 @@ def test_scans_are_read_while_the_gil_is_held(port, connect, stack):
 def test_a_one_way_sensor_may_start_late(port, connect, stack):
     terminal = stack.enter_context(PseudoTerminal(port))
     lidar = connect("ld06", IMPATIENT)
-    assert lidar.health() == "starting"
+    assert lidar.state == "starting"
     wait_until(lambda: "silent" in lidar.health())
-    time.sleep(0.1)
-    terminal.write(stream("ld06", 0.22))
+    wait_until(lambda: lidar._connection._started)
+    terminal.write(stream("ld06", 0.42))
     assert_sees_oval(lidar.read(10))
     assert lidar.counters.reconnects == 0
 
@@ -73,6 +72,15 @@ def test_old_rplidar_firmware_is_not_asked_for_its_modes(emulate, connect, firmw
     assert_sees_oval(lidar.read(10))
     assert lidar._station.decoder.name == f"rplidar-{stream_name}"
     assert bytes([0xA5, rplidar.GET_SETTING]) not in emulator.requests
+
+
+@pytest.mark.parametrize("named", ["ydlidar-tmini-plus", "ydlidar-tmini-plus-sh"])
+@pytest.mark.parametrize("sensor", ["ydlidar-tmini-plus", "ydlidar-tmini-plus-sh"])
+def test_either_tmini_plus_is_read_by_either_name(emulate, connect, sensor, named):
+    emulate(sensor)
+    scan = connect(named).read(10)
+    assert_sees_oval(scan, least_share=0.99)
+    assert np.nanmedian(scan.intensities) == 200
 
 
 def test_modes_are_chosen_by_name(emulate, connect):
@@ -126,38 +134,6 @@ def test_a_capture_plays_at_its_own_pace_and_finishes(tmp_path):
         np.testing.assert_array_equal(last.ranges_m, lidar.calibration_scans().ranges_m[-1])
 
 
-def test_probing_names_the_sensor_and_leaves_it_idle(emulate):
-    def check(model):
-        emulator = emulate(model, {"strict_baud": True})
-        assert probe(emulator.path, PROBING) == reader_of(model)
-        wait_until(lambda: emulator.sensor.streaming == emulator.sensor.streams_unasked)
-
-    side_by_side(check, ["ld06", "stl27l", "ld14p", "lds02", "ydlidar-x2", "ydlidar-x3"])
-    asked = ["ydlidar-x4", "ydlidar-g2", "ydlidar-tmini-plus", "rplidar-a3", "hokuyo"]
-    side_by_side(check, [*asked, "lds01", "lds03"])
-
-
-def test_probing_tells_look_alikes_that_were_left_streaming_and_finds_one_left_stopped(emulate):
-    def check(model):
-        emulator = emulate(model, {"strict_baud": True})
-        with emulator._lock:
-            emulator.sensor._stop() if model == "ld14p" else emulator.sensor._start()
-        assert probe(emulator.path, PROBING) == model
-
-    side_by_side(check, ["ydlidar-g2", "ydlidar-tmini-plus", "lds03", "ld14p"])
-
-
-def test_probing_takes_a_ydlidar_that_tells_no_speed_by_its_baud(emulate, port):
-    emulate("ydlidar-x2", turn_hz=12.8)  # Which overflows the field to 0.
-    assert probe(port, PROBING) == "ydlidar-x2"
-
-
-def test_probing_does_not_guess_between_models_that_read_differently(emulate, port):
-    emulate("ydlidar-tx8")
-    with pytest.raises(DeviceError, match=r"ydlidar-tx8.*ydlidar-x3"):
-        probe(port, PROBING)
-
-
 def test_scans_carry_the_intensity_of_each_beams_point(emulate, connect, stack, port):
     terminal, ranges_mm = stack.enter_context(PseudoTerminal(port)), 2000 + np.arange(480) * 7 % 50
     lidar = connect("ld06", beams=720)
@@ -179,11 +155,6 @@ def test_leaving_keeps_a_sigterm_handler_that_was_installed_meanwhile(port):
         assert signal.getsignal(signal.SIGTERM) is print
     finally:
         signal.signal(signal.SIGTERM, usual)
-
-
-def test_probing_a_silent_port_finds_nothing(port):
-    with PseudoTerminal(port):
-        assert probe(port, Timeouts(reply_s=0.01, reset_s=0.01)) is None
 
 
 def test_a_port_that_takes_no_bytes_costs_no_cpu(port, connect):

@@ -1,4 +1,4 @@
-"""Faults that people report in what the data mean. Numbers are those of docs/lidars.md."""
+"""Faults that people report in what the data mean."""
 
 import math
 import re
@@ -28,7 +28,7 @@ def post_position(seen):
     return position.real, position.imag
 
 
-def test_19_every_model_puts_a_post_ahead_and_to_the_left(emulate, connect):
+def test_every_model_puts_a_post_ahead_and_to_the_left(emulate, connect):
     def check(model):
         emulate(model, room=room_with_post)
         lidar = connect(model)
@@ -49,12 +49,12 @@ def test_19_every_model_puts_a_post_ahead_and_to_the_left(emulate, connect):
         ({"yaw_rad": math.pi / 2, "upside_down": True}, (0.5, 1.0)),
     ],
 )
-def test_19_mounting_is_a_setting(emulate, connect, mounting, expected):
+def test_mounting_is_a_setting(emulate, connect, mounting, expected):
     emulate("ld06", room=room_with_post)
     assert post_position(connect("ld06", **mounting).read(10)) == pytest.approx(expected, abs=0.02)
 
 
-def test_20_scans_keep_their_size_as_the_speed_wanders(emulate, connect):
+def test_scans_keep_their_size_as_the_speed_wanders(emulate, connect):
     def check(model):
         emulate(model, {"spin_up_s": 0.4, "speed_wander": 0.05})
         lidar = connect(model, beams=720)
@@ -68,14 +68,14 @@ def test_20_scans_keep_their_size_as_the_speed_wanders(emulate, connect):
 
 
 @pytest.mark.parametrize("name", ["ld06", "lds01", "rplidar-standard", "ydlidar"])
-def test_20_the_first_partial_turn_is_withheld(name):
+def test_the_first_partial_turn_is_withheld(name):
     station = Station(decoder(name), 360)
     station.receive(stream(name)[200:], 1)
     assert station.counters.scans >= 2
     assert np.isfinite(station.feed.read(0, 99)[2]).all()
 
 
-def test_20_a_lost_start_flag_never_joins_two_turns():
+def test_a_lost_start_flag_never_joins_two_turns():
     data = bytearray(stream("rplidar-standard", 1.0))
     starts = np.flatnonzero(decoder("rplidar-standard").feed(data).begins_turn)
     data[7 + 5 * starts[2]] ^= 3
@@ -87,7 +87,7 @@ def test_20_a_lost_start_flag_never_joins_two_turns():
 @pytest.mark.parametrize(
     ("model", "nothing", "too_near"), [("hokuyo", [0, 6], []), ("hokuyo-utm30lx", [1], [2])]
 )
-def test_21_hokuyo_error_codes_stay_distinct_and_are_no_obstacles(model, nothing, too_near):
+def test_hokuyo_error_codes_stay_distinct_and_are_no_obstacles(model, nothing, too_near):
     sensor, decoding = make_sensor(model, room=oval), decoder("hokuyo")
     sensor.receive(b"PP\n")
     decoding.feed(sensor.advance(0))
@@ -98,13 +98,13 @@ def test_21_hokuyo_error_codes_stay_distinct_and_are_no_obstacles(model, nothing
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_21_no_return_is_infinite(name):
+def test_no_return_is_infinite(name):
     points = decoder(name).feed(sensor_for(name, faults=Faults(blind=True)).capture(0.3))
     assert set(points.ranges_m) == {math.inf}
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_22_times_rise_evenly_however_the_bytes_come(name):
+def test_times_rise_evenly_however_the_bytes_come(name):
     data, decoding = stream(name, 0.25), decoder(name)
     bytewise_s = np.concatenate([decoding.feed(bytes([byte])).times_s for byte in data])
     points = decoder(name).feed(data)
@@ -113,7 +113,7 @@ def test_22_times_rise_evenly_however_the_bytes_come(name):
     assert steps_s.max() < 1.05 * steps_s.min()
 
 
-def test_22_bursts_do_not_show_in_the_times_of_scans(emulate, connect):
+def test_bursts_do_not_show_in_the_times_of_scans(emulate, connect):
     sensor, station = sensor_for("ld06"), Station(decoder("ld06"), 360)
     for now_ms in range(16, 2000, 16):
         station.receive(sensor.advance(now_ms / 1000), now_ms * 1_000_000)
@@ -122,7 +122,7 @@ def test_22_bursts_do_not_show_in_the_times_of_scans(emulate, connect):
     assert_sees_oval(connect("ld06").read(10))
 
 
-def test_25_every_rplidar_stream_shows_the_same_room(emulate, connect):
+def test_every_rplidar_stream_shows_the_same_room(emulate, connect):
     def check(mode):
         def spiral(angles_rad):
             return 0.4 + angles_rad
@@ -140,7 +140,7 @@ def test_25_every_rplidar_stream_shows_the_same_room(emulate, connect):
 
 
 @pytest.mark.parametrize(("name", "wrap_ms"), [("ld06", 30_000), ("hokuyo", 2**24)])
-def test_26_a_wrap_of_the_clock_is_smooth_and_a_reset_is_a_restart(name, wrap_ms):
+def test_a_wrap_of_the_clock_is_smooth_and_a_reset_is_a_restart(name, wrap_ms):
     sensor = sensor_for(name, faults=Faults(clock_offset_ms=wrap_ms - 500))
     decoding = decoder(name)
     before = decoding.feed(sensor.capture(1.0))
@@ -153,7 +153,7 @@ def test_26_a_wrap_of_the_clock_is_smooth_and_a_reset_is_a_restart(name, wrap_ms
     assert decoding.counters.clock_restarts == 1
 
 
-def test_26_a_gap_of_whole_turns_never_joins_two():
+def test_a_gap_of_whole_turns_never_joins_two():
     data, station = stream("ld06"), Station(decoder("ld06"), 360)
     gap_at, two_turns = 47 * 90, 47 * 75
     station.receive(data[:gap_at] + data[gap_at + two_turns :], 1)

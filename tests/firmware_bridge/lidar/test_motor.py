@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from firmware_bridge import Lidar, Timeouts
+from firmware_bridge import Lidar
 from rtclock import DeviceError, Engine, InputError, Loop
 from rtclock.testing.lidar import stream
 from tests.firmware_bridge.lidar.support import assert_sees_oval
@@ -15,7 +15,7 @@ from tests.firmware_bridge.waiting import side_by_side, wait_until
 def test_a_paused_sensor_stops_and_is_disconnected_until_it_is_resumed(emulate, connect):
     def check(model):
         emulator = emulate(model)
-        lidar = connect(model, Timeouts())
+        lidar = connect(model)
         lidar.read(10)
         lidar.pause()
         assert (lidar.health(), lidar.finished, lidar.feed.disconnected[0]) == ("paused", False, 1)
@@ -39,7 +39,7 @@ def test_a_law_drives_by_the_sensor_and_is_held_safe_while_it_is_paused(emulate,
 
     rng = np.random.default_rng(0)
     emulate("lds03", room=lambda angles_rad: rng.normal(2.0, 0.01, angles_rad.size))
-    lidar = connect("lds03", Timeouts())
+    lidar = connect("lds03")
     with Loop(Engine(None, tick_s=0.01), source=lidar, law=law) as loop:
         wait_until(lambda: loop.snapshot().commands[0] == 1.0)
         assert lidar.feed.wants_sectors[0]
@@ -52,14 +52,15 @@ def test_a_law_drives_by_the_sensor_and_is_held_safe_while_it_is_paused(emulate,
 
 def test_what_a_sensor_sent_while_paused_is_not_taken_for_new(emulate, connect):
     emulator = emulate("ydlidar-x2", room=lambda angles_rad: np.full(angles_rad.size, 3.0))
-    lidar = connect("ydlidar-x2", Timeouts())
+    lidar = connect("ydlidar-x2")
     lidar.read(10)
     lidar.pause()
-    time.sleep(0.4)
+    sent = emulator.summary()["bytes_sent"]
+    wait_until(lambda: emulator.summary()["bytes_sent"] > sent + 2500)  # Over two turns.
     emulator.sensor.room = lambda angles_rad: np.full(angles_rad.size, 1.0)
     wait_until(lambda: emulator.sensor._ranges_mm[0] == 1000)
-    time.sleep(0.05)
-    scans = lidar.feed.written
+    with emulator._lock:  # So the last of the old room has been written.
+        scans = lidar.feed.written
     lidar.resume()
     lidar.read(10)
     assert np.nanmax(lidar.feed.read(scans, 9)[2]) == 1.0
@@ -72,7 +73,7 @@ def test_the_scan_rate_is_set_and_outlives_a_pulled_cable(emulate, connect):
 
     def check(model):
         emulator = emulate(model)
-        lidar = connect(model, Timeouts(), scan_hz=8)
+        lidar = connect(model, scan_hz=8)
         assert turns_at(lidar, 8)
         lidar.set_scan_rate(6.6)
         assert turns_at(lidar, 6.6)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge import Faults, Lidar, Timeouts, decoder
+from firmware_bridge import Faults, Lidar, decoder
 from firmware_bridge.emulators.terminal import PseudoTerminal
 from firmware_bridge.lidar.models import FORMATS
 from firmware_bridge.lidar.station import Station
@@ -115,10 +115,11 @@ def test_open_space_is_free_until_a_whole_turn_has_had_no_return():
     assert station.feed.sectors.written == before
 
 
+@pytest.mark.deadline
 @both_readers
 def test_a_port_is_not_napped_through_while_sectors_are_wanted(port, stack, connect, compiled):
     terminal = stack.enter_context(PseudoTerminal(port))
-    lidar = connect("ld06", Timeouts(), compiled_reader=compiled)
+    lidar = connect("ld06", compiled_reader=compiled)
     lidar.feed.wants_sectors[0] = 1
     terminal.write(b"".join(ld06_turn(3000)))
     wait_until(lambda: lidar.feed.sectors.written)
