@@ -7,6 +7,7 @@ Tools differ in how they write the ranges:
 Under a header, columns are found by their names, in any order.
 """
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -126,8 +127,7 @@ class _Export:
         spans, start, order = self._spans(table), self.places["ranges"], self._range_places
         if (np.diff(order) != 1).any():  # In another order, only the header's beams have names.
             counts = np.full(len(table), order.size)
-            whole = self._usable(table) & (table.widths > order.max())
-            whole &= table.widths <= self._width
+            whole = self._usable(table) & (table.widths <= self._width)
             return table, counts, *table.runs(whole, 0, counts, order)
         if np.isnan(self._first_span):
             self._first_span = next(iter(spans[np.isfinite(spans)]), np.nan)
@@ -170,7 +170,7 @@ def read_ros_csv(first_block: bytes, blocks: Iterable[bytes], reading: Reading) 
         stamps = [export.column(table, name) for name in ("secs", "nsecs", "stamp", "time")]
         per_scan = (np.column_stack(stamps), first, step, *np.nan_to_num([low, high]), counts)
         parts.append(chosen(whole, per_scan, ranges_m))
-        names = table.cells(export.places.get("frameid", -1))[whole]
+        names = itertools.compress(table.cells(export.places.get("frameid", -1)), whole)
         frames += [name.strip(b" '").decode(errors="replace") for name in names]
     if dropped:
         reading.warn(f"is cut off or damaged: dropped {count_of(dropped, 'row')}")

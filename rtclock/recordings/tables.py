@@ -21,7 +21,7 @@ from rtclock.recordings.sweeps import (
     whole_turns,
     wrapped,
 )
-from rtclock.recordings.text import Indices, Table, find_dialect, sample_of
+from rtclock.recordings.text import WORD, Indices, Table, find_dialect, sample_of
 from rtclock.scans import CODES_BELOW_M, Beams, Floats, Ranges, Recording, full_circle
 
 _CLOCK = re.compile(rb"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)\s*([ap]m)?", re.IGNORECASE)
@@ -280,17 +280,17 @@ def _points(tables: Iterable[Table], columns: _Columns, reading: Reading) -> lis
     """Angles, distances and stamps. Times of day stay text, since only one a turn is needed."""
     parts, points, dropped = [], 0, 0
     for table in tables:
-        angles = table.column(columns.angle)
-        is_angle, one_each = np.abs(angles) <= _MAX_DEGREES, np.ones_like(table.widths)
-        whole, distances = table.runs(is_angle, columns.distance, one_each)
+        has_number = columns.time >= 0 and not columns.has_clock
+        time = columns.time if has_number else columns.angle
+        angles, distances, stamps = table.numbers([columns.angle, columns.distance, time]).T
+        whole = (np.abs(angles) <= _MAX_DEGREES) & (distances != WORD)
         dropped += int((~whole & np.logical_or.accumulate(whole | (points > 0))).sum())
+        stamps = np.where(has_number & (stamps != WORD), stamps, np.nan)
         if columns.has_clock:  # It may follow a date, or be followed by PM.
-            text = table.cells(columns.time) + table.separator + table.cells(columns.time + 1)
-            stamps = text.astype(_CLOCK_TEXT)
-        else:
-            stamps = table.column(columns.time)
-        parts.append((angles[whole], distances, stamps[whole]))
-        points += distances.size
+            pairs = zip(table.cells(columns.time), table.cells(columns.time + 1), strict=True)
+            stamps = np.array([*map(table.separator.join, pairs)], _CLOCK_TEXT)
+        parts.append((angles[whole], distances[whole], stamps[whole]))
+        points += int(whole.sum())
         reading.check_size(4 * points)  # A point takes that much more memory than a range.
     if dropped:
         reading.warn(f"is cut off or has other text: dropped {count_of(dropped, 'row')}")

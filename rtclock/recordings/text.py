@@ -2,11 +2,13 @@
 
 import bz2
 import gzip
+import itertools
 import lzma
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -33,7 +35,7 @@ _QUOTED = re.compile(rb'"([^"\n]*)"')
 _HIDDEN = b"\x1f"  # Stands for a separator between quotes.
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _GROUPED = re.compile(rb"\s*[-+]?(?!0+\D)\d{1,3}([,' ]\d{3})+(\.\d*)?\s*")
-_WORD = np.finfo(np.float64).min  # The value of a cell that is no number, since NaN is one.
+WORD = np.finfo(np.float64).min  # The value of a cell that is no number, since NaN is one.
 
 
 def _pieces(reading: Reading) -> Iterator[bytes]:
@@ -84,15 +86,12 @@ def _number(cell: bytes) -> float:
     try:
         return float(cell.translate(None, b",' ") if _GROUPED.fullmatch(cell) else cell)
     except ValueError:
-        return _WORD
+        return WORD
 
 
-def _numbers(cells: NDArray[np.object_]) -> Floats:
-    try:
-        return cells.astype(np.float64)
-    except ValueError:  # Some are words, or have their thousands grouped.
-        known = {cell: _number(cell) for cell in set(cells)}
-        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+def _numbers(cells: list[bytes]) -> Floats:
+    known = {cell: _number(cell) for cell in set(cells)}
+    return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
 
 
 def _count_digits(text: bytes) -> int:
@@ -100,7 +99,7 @@ def _count_digits(text: bytes) -> int:
 
 
 class Table:
-    """The cells of some lines, which become numbers only when they are asked for.
+    """Lines, which are split into cells and read only as far as they are asked for.
 
     A space as the separator means any run of blanks. Empty rows are left out, and so are empty
     cells at a row's end.
@@ -117,56 +116,83 @@ class Table:
         blanks = b" \t" + separator
         lines = [kept for line in text.split(b"\n") if (kept := line.rstrip(blanks).lstrip(b" "))]
         self.widths = np.array([line.count(separator) for line in lines], np.int64) + 1
-        self._firsts = np.cumsum(self.widths) - self.widths
-        # A last, empty cell stands for every cell that a row lacks.
-        text = b"\n".join([*lines, b""]).replace(separator, b"\n").replace(_HIDDEN, separator)
-        self._cells = np.fromiter(text.translate(self._marks).split(b"\n"), object)
+        self._lines = lines
 
     def __len__(self) -> int:
-        return len(self.widths)
+        return len(self._lines)
 
-    def cells(self, index: int | Indices) -> NDArray[np.object_]:
-        """The bytes of a cell of each row."""
-        return self._cells[np.where((index >= 0) & (index < self.widths), self._firsts + index, -1)]
+    def _pointed(self, cells: list[bytes]) -> list[bytes]:
+        """With their hidden separators back, and with decimal points."""
+        text = b"\n".join(cells).replace(_HIDDEN, self.separator).translate(self._marks)
+        return text.split(b"\n") if cells else []
+
+    def row(self, row: int) -> list[str]:
+        cells = self._lines[row].split(self.separator)
+        return [c.replace(_HIDDEN, self.separator).strip().decode(errors="replace") for c in cells]
+
+    def cells(self, index: int | Indices) -> list[bytes]:
+        """A cell of each row, which is empty where the row has none."""
+        places = np.where(index < self.widths, index, -1).tolist()
+        rows = zip(self._lines, places, strict=True)
+        return self._pointed(
+            [s.split(self.separator, i + 1)[i] if i >= 0 else b"" for s, i in rows]
+        )
 
     def column(self, index: int | Indices) -> Floats:
         """A cell of each row; NaN where it is missing or no number."""
         values = _numbers(self.cells(index))
-        return np.where(values == _WORD, np.nan, values)
+        return np.where(values == WORD, np.nan, values)
 
-    def row(self, row: int) -> list[str]:
-        cells = self._cells[self._firsts[row] :][: self.widths[row]]
-        return [cell.translate(self._marks).strip().decode(errors="replace") for cell in cells]
-
-    def _read(self, start: int, counts: Indices, order: Indices | None) -> tuple[Floats, Indices]:
-        """`counts` cells of each row, end to end, and how many of each row's are numbers."""
-        rows = np.repeat(np.arange(len(self)), counts)
-        places = np.arange(rows.size) - (np.cumsum(counts) - counts)[rows]
-        places = start + places if order is None else order[places]
-        values = _numbers(self._cells[self._firsts[rows] + places])
-        return values, counts - np.bincount(rows[values == _WORD], minlength=len(self))
+    def numbers(self, places: Sequence[int], rows: Mask | None = None) -> Floats:
+        """The cells at `places` of the chosen rows; WORD where one is missing or no number."""
+        lines = self._lines if rows is None else [*itertools.compress(self._lines, rows)]
+        if lines and self._marks is None:
+            with suppress(ValueError):  # Some are words, or have their thousands grouped.
+                separator = self.separator.decode()
+                return np.loadtxt(
+                    lines,
+                    comments=None,
+                    delimiter=separator,
+                    usecols=places,
+                    ndmin=2,
+                    encoding="latin1",
+                )
+        padding = self.separator * max(places)
+        split = ((line + padding).split(self.separator) for line in lines)
+        cells = self._pointed([cells[place] for cells in split for place in places])
+        return _numbers(cells).reshape(-1, len(places))
 
     def count_numbers(self, rows: Mask | bool = True) -> Indices:
         """In each row; 0 in those that are not among `rows`."""
-        return self._read(0, self.widths * rows, None)[1]
+        counts = np.zeros_like(self.widths)
+        for width in np.unique(self.widths[rows]):
+            alike = rows & (self.widths == width)
+            counts[alike] = (self.numbers(range(width), alike) != WORD).sum(1)
+        return counts
 
     def runs(
         self, rows: Mask, start: int, counts: Indices, order: Indices | None = None
     ) -> tuple[Mask, Floats]:
         """Which of `rows` have `counts` numbers from the cell `start` on, and those, end to end.
 
-        With `order`, they are the cells at those places instead, which all of `rows` must have.
+        With `order`, they are the cells at those places instead.
         """
-        counts = np.where(rows & (start + counts <= self.widths), np.maximum(counts, 0), 0)
-        values, numbers = self._read(start, counts, order)
-        whole = (counts > 0) & (numbers == counts)
+        whole = rows & (counts > 0) & (start + counts <= self.widths)
+        counts = counts * whole
+        values, firsts = np.empty(counts.sum()), np.cumsum(counts) - counts
+        for count in np.unique(counts[whole]):
+            alike, places = counts == count, range(start, start + count)
+            found = self.numbers(places if order is None else order.tolist(), alike)
+            values[firsts[alike, None] + np.arange(count)] = found
+            whole[alike] = (found != WORD).all(1)
         return whole, values[np.repeat(whole, counts)]
 
     def misread(self) -> tuple[float, Floats]:
         """The share of the digits that lie in cells which are not numbers, and all the values."""
-        values = _numbers(self._cells[:-1])
-        in_words = _count_digits(b"".join(self._cells[:-1][values == _WORD]))
-        return in_words / max(1, _count_digits(b"".join(self._cells))), values
+        text = self.separator.join(self._lines)
+        values = _numbers(cells := self._pointed(text.split(self.separator)))
+        in_words = _count_digits(b"".join(itertools.compress(cells, values == WORD)))
+        return in_words / max(1, _count_digits(text)), values
 
 
 def find_dialect(sample: bytes, reading: Reading) -> Dialect:
