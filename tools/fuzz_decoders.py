@@ -49,7 +49,7 @@ def mend(name: str, data: bytearray) -> None:
         elif parse is lds01.parse:
             data[at + 40] = ~sum(data[at : at + 40]) & 0xFF
         elif parse is ydlidar.parse:
-            form = {2: "H", 3: "BH", 4: "HH"}[ydlidar.SAMPLE_BYTES[FORMATS[name].variant]]
+            form = {2: "H", 3: "BH", 4: "HH"}[ydlidar.sample_bytes(FORMATS[name].variant)]
             words = struct.unpack_from("<5H" + form * data[at + 3], data, at)
             struct.pack_into("<H", data, at + 8, reduce(xor, words) ^ words[4])
         elif name != "rplidar-standard":

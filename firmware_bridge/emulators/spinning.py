@@ -111,7 +111,7 @@ class YdlidarX2(Sensor):
         else:
             ranges_mm = self._measure(heads_deg)
         words = ranges_mm[:, None] * (1 if self.variant >= ydlidar.TX8 else 4)
-        intensity_bytes = ydlidar.SAMPLE_BYTES[self.variant] - 2
+        intensity_bytes = ydlidar.sample_bytes(self.variant) - 2
         intensities = np.where(words, _INTENSITY, 0) * (np.arange(intensity_bytes) == 0)
         samples = packet_bytes((intensities, "u1"), (words, "<u2"))
         checks = words[:, 0] ^ intensities.sum(axis=1)

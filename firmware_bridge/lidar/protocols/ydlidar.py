@@ -19,6 +19,7 @@ from firmware_bridge.lidar.protocols.rplidar import (
 )
 from firmware_bridge.lidar.stream import (
     DOUBTED,
+    INTENSITY,
     NEED_MORE,
     NO_PACKET,
     STREAM,
@@ -45,8 +46,6 @@ LDS03_START, LDS03_STOP = b"\xaa\x55\xf0\x0f", b"\xaa\x55\xf5\x0a"
 SYNC = 0x55AA
 # The first two triangulate, and the last two count whole millimetres rather than quarters.
 X_SERIES, G2, TMINI, LDS03, TX8, TMINI_SH = range(6)
-# By variant. A range is a sample's last word, and what comes before it is an intensity.
-SAMPLE_BYTES = (2, 3, 3, 3, 2, 4)
 LENS_OFFSET_MM, LENS_CROSSING_MM = 21.8, 155.3  # The maker's constants for the angle correction.
 FAR_DEG = -math.degrees(math.atan(LENS_OFFSET_MM / LENS_CROSSING_MM))
 _HEADER_SIZE = 10
@@ -67,6 +66,12 @@ _MODELS_BY_CODE = {
 }
 
 
+@helper
+def sample_bytes(variant: int) -> int:
+    """A range is a sample's last word, and what comes before it is an intensity."""
+    return 3 - (variant == X_SERIES) - (variant == TX8) + (variant == TMINI_SH)
+
+
 def parse(address: int) -> int:
     s = header(bytes_at(address, 0), STREAM)
     data = view(s.data)[s.start : s.end]
@@ -79,7 +84,7 @@ def parse(address: int) -> int:
     points, first, last = u8(data, 3), u16(data, 4) >> 1, u16(data, 6) >> 1
     if not (0 < points <= _MAX_POINTS and data[4] & data[6] & 1 and max(first, last) <= _TURN):
         return -_HEADER_SIZE
-    width = SAMPLE_BYTES[s.variant]
+    width = sample_bytes(s.variant)
     size = _HEADER_SIZE + width * points
     if data.size < size:
         return NEED_MORE
@@ -105,9 +110,7 @@ def parse(address: int) -> int:
         at = _HEADER_SIZE + width * point
         word = u16(data, at + width - 2)
         range_mm, intensity = word * (1.0 if s.variant >= TX8 else 0.25), math.nan
-        if width == 4:
-            intensity = float(u16(data, at))
-        elif width == 3:  # The word's two lowest bits are flags, or the top of the intensity.
+        if width == 3:  # The word's two lowest bits are flags, or the top of the intensity.
             range_mm, intensity = float(word >> 2), float(data[at])
             if s.variant == G2:
                 intensity += (word & 3) << 8
@@ -123,6 +126,9 @@ def parse(address: int) -> int:
         elif s.variant == LDS03 and 0 < range_mm <= _LDS03_GHOSTS_MM and intensity <= _LDS03_WEAK:
             s.mark |= DOUBTED
         add_point(s, angle_deg, range_m, intensity)
+    if width == 4 and not s.misfit:  # In the loop above, this would slow every other model.
+        for point in range(points):
+            view(s.rows)[s.count - points + point, INTENSITY] = u16(data, _HEADER_SIZE + 4 * point)
     return size
 
 
