@@ -9,7 +9,7 @@ import rtclock
 from benchmarks.harness import Result, interleave
 from examples.wall_follower import follow_wall
 from firmware_bridge import Lidar, LidarEmulator
-from rtclock.runtime.interfaces import Source
+from rtclock.feed import Source
 from rtclock.runtime.latency import simulator_model
 from rtclock.runtime.log.history import read_history
 

@@ -1,7 +1,7 @@
+from .engine.control_law import ControlLaw, control_law
 from .engine.engine import Engine
-from .engine.law.control_law import ControlLaw, control_law
-from .engine.law.robot import Robot
 from .engine.output import Output, Snapshot
+from .engine.robot import Robot
 from .engine.state import Fault, Outcome, ZoneState
 from .errors import DeviceError, InputError, RtclockError
 from .experiments.reproduce import reproduce

@@ -2,12 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
 from importlib.util import find_spec
 from numbers import Integral, Real
-from typing import Any, TypeVar
-
-Settings = TypeVar("Settings")
 
 # Control codes but for newline and tab, marks that reorder text, and bytes of undecodable names.
 _UNPRINTABLE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -64,11 +60,3 @@ def check_integer(name: str, value: int, low: int = 0, high: int = 2**62) -> int
         bound = f"at least {low:,}" if value < low else f"at most {high:,}"
         raise InputError(f"{name} must be {bound}, not {value}.")
     return int(value)
-
-
-def check_settings(owner: str, kind: type[Settings], given: Mapping[str, Any]) -> Settings:
-    """Build a msgspec Struct from keyword arguments, naming any that it does not have."""
-    known = kind.__struct_fields__  # type: ignore[attr-defined]
-    if unknown := set(given) - set(known):
-        raise InputError(f"{owner} has no setting {min(unknown)!r}; it has {', '.join(known)}.")
-    return kind(**given)

@@ -1,5 +1,7 @@
 """How a source's thread hands its scans to the loop and to other readers."""
 
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -7,7 +9,7 @@ from rtclock.primitives.block import Bytes, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import stack_record
 from rtclock.primitives.ring import Ring, RingReader, ring_write
-from rtclock.scans import Scan, check_angles
+from rtclock.scans import Recording, Scan, check_angles
 
 SECTOR_BEAMS = 30
 # Beams first, first + 1... of the turn under way, going round past the last. NaN says nothing.
@@ -40,6 +42,7 @@ class ScanFeed(Ring):
         self.angles_rad = check_angles(angles_rad)
         super().__init__(_FEED_SCANS, np.dtype((np.float32, self.angles_rad.shape)))
         self.sectors = Ring(_FEED_SECTORS, SECTOR) if sectors else None
+        self.offset_m = np.zeros(2)  # An `Offset`. A source that learns it sets it before a scan.
         # A driver sets [0] while it knows that no scan can come, and outputs go safe at once.
         self.disconnected = np.zeros(1, np.int64)
         # A loop with a law sets [0]. Until then a driver may save CPU by reading in batches.
@@ -51,3 +54,23 @@ class ScanFeed(Ring):
         if not len(stamps_ns):
             return None
         return Scan(ranges_m[0], self.angles_rad, float(stamps_ns[0]) / 1e9, reader.index - 1)
+
+
+class Source(Protocol):
+    """While open, a source's own thread writes scans into `feed`.
+
+    It may also have a method `begin()`, which a Loop calls just before its first tick.
+    """
+
+    @property
+    def feed(self) -> ScanFeed: ...
+
+    @property
+    def finished(self) -> bool:
+        """No scan will come again, as at the end of a recording."""
+
+    def calibration_scans(self) -> Recording | None:
+        """Scans to calibrate on straight away, or None if they must be listened for."""
+
+    def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""

@@ -17,6 +17,7 @@ from rtclock.errors import InputError, check_number
 
 Ranges = NDArray[np.float32]
 Floats = NDArray[np.float64]
+Offset = tuple[float, float]  # Where a sensor sits: ahead of the robot's centre, and to its left.
 
 MAX_BEAMS = 8192
 TOO_CLOSE_M = 0.001  # An obstacle nearer than the sensor can measure. Not 0, which is no return.
@@ -35,6 +36,7 @@ class Scan(NamedTuple):
     time_s: float
     sequence: int
     intensities: NDArray[np.float32] | None = None  # For each beam, in the sensor's own units.
+    offset_m: Offset = (0.0, 0.0)
 
 
 def full_circle(beams: int) -> Floats:
@@ -59,8 +61,15 @@ class Recording:
     times_s: NDArray[np.float64]
     ranges_m: NDArray[np.float32]
     angles_rad: NDArray[np.float64]
+    offset_m: Offset
 
-    def __init__(self, times_s: ArrayLike, ranges_m: ArrayLike, angles_rad: ArrayLike) -> None:
+    def __init__(
+        self,
+        times_s: ArrayLike,
+        ranges_m: ArrayLike,
+        angles_rad: ArrayLike,
+        offset_m: Offset = (0.0, 0.0),
+    ) -> None:
         times, angles = np.asarray(times_s, np.float64), check_angles(angles_rad)
         ranges = np.ascontiguousarray(ranges_m, np.float32)
         if times.ndim != 1 or ranges.shape != (times.size, angles.size):
@@ -70,13 +79,13 @@ class Recording:
             )
         if not np.isfinite(times).all():
             raise InputError("times_s must be finite: drop the scans that have no time.")
-        vars(self).update(times_s=times, ranges_m=ranges, angles_rad=angles)
+        vars(self).update(times_s=times, ranges_m=ranges, angles_rad=angles, offset_m=offset_m)
 
     def __len__(self) -> int:
         return self.times_s.size
 
     def __getitem__(self, scans: slice) -> "Recording":
-        return Recording(self.times_s[scans], self.ranges_m[scans], self.angles_rad)
+        return Recording(self.times_s[scans], self.ranges_m[scans], self.angles_rad, self.offset_m)
 
 
 def clean_range(range_m: float, min_range_m: float, max_range_m: float) -> float:

@@ -24,8 +24,8 @@ from firmware_bridge.lidar.device import Lidar
 from firmware_bridge.lidar.protocols.ldrobot import CRC_TABLE
 from firmware_bridge.rig.firmware.rig_protocol import Device, Outputs
 from firmware_bridge.rig.link import RigLink
+from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import ControlLaw
 from rtclock.events import Command
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.latency import simulator_model, under_load

@@ -85,7 +85,7 @@ def check(
 
 
 def _law_check(spec: str, params: dict[str, float], settings: dict[str, Any]) -> "Check":
-    from rtclock.engine.law.control_law import ControlLaw
+    from rtclock.engine.control_law import ControlLaw
     from rtclock.testing.law import LawCheck
     from rtclock.testing.properties import Check
 

@@ -26,13 +26,13 @@ def demo(
     with progress("Compiling and calibrating (the first run takes about half a minute)"):
         import rtclock
         from rtclock.runtime.sources import SimulatorSource
-        from rtclock.runtime.warm_up import compile_loop, compiling_aside
+        from rtclock.runtime.warm_up import compile_loop, compile_parts, compiling_aside
 
-        with compiling_aside(compile_loop):
+        with compiling_aside(compile_parts, compile_loop):
             robot = rtclock.SimulatedRobot(seed=seed)
             model = rtclock.calibrate(robot.record(_CALIBRATION_S))
             rtclock.FeltClock(model), rtclock.Odometer(robot.angles_rad)  # While it waits anyway.
-    tasks = {
+    tasks: dict[str, Any] = {
         "discrimination": rtclock.DiscriminationTask(),
         "fixed_interval": rtclock.FixedIntervalTask(),
     }

@@ -39,7 +39,8 @@ def findings(loop: Loop) -> dict[str, str]:
         rows["perceived"] = felt
     if motion := now.motion:
         pace = "not known yet" if math.isnan(now.pace) else f"{now.pace:.2f} of real time"
-        rows["pace"] = "no model yet" if loop.engine.model is None else pace
+        if loop.engine.model or loop.settings.perceives_time:
+            rows["pace"] = pace if loop.engine.model else "no model yet"
         rows["motion"] = (
             f"{motion.forward_m_s:.2f} m/s, {motion.turn_rad_s:.2f} rad/s, "
             f"quality {motion.quality:.1f}"

@@ -52,9 +52,15 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback(invoke_without_command=True)(_about)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(str(message))}\n"
     try:
-        for command in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        named = [name for name in arguments[:1] if name in COMMANDS]
+        for command in named or COMMANDS:
             name = command.replace("-", "_")
-            app.command(command)(getattr(import_module(f"rtclock.cli.{name}"), name))
+            module = import_module(f"rtclock.cli.{name}")
+            function = getattr(module, name)
+            if not named:  # Only its name and its help are shown.
+                app.command(command, help=function.__doc__)(lambda: None)
+            else:
+                app.command(command)(getattr(module, f"expand_{name}", lambda f=function: f)())
         app(arguments, prog_name="rtclock")
     except KeyboardInterrupt:
         sys.exit(130)

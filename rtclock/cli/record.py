@@ -30,8 +30,8 @@ from rtclock.cli.sources import (
 from rtclock.errors import DeviceError, InputError, check_number
 
 if TYPE_CHECKING:
+    from rtclock.feed import Source
     from rtclock.recordings.collector import ScanCollector
-    from rtclock.runtime.interfaces import Source
     from rtclock.scans import Recording
 
 _REVIEW_EVERY_S = 10.0

@@ -1,16 +1,17 @@
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
-from rtclock.cli.logs import LawOption, load_law, read_params
+from rtclock.cli.logs import load_law, read_params
+from rtclock.cli.options import Given, with_options
 from rtclock.cli.output import JsonOption, print_json, say
 from rtclock.cli.ros_options import ROS, is_ros, ros_node
-from rtclock.cli.sources import SOURCE_HELP, SourceOptions, open_source, with_source_options
+from rtclock.cli.sources import open_source
 from rtclock.errors import DeviceError, RtclockError
 
 if TYPE_CHECKING:
@@ -24,85 +25,32 @@ _USUAL_START_S = 5.0
 _COMPILING = "still starting: a first run compiles, which `rtclock warm-up` does ahead of time"
 
 
-def _option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False)
-
-
-@with_source_options
 def run(
-    sensor: SourceOptions,
-    source: Annotated[str | None, _option(SOURCE_HELP, "S")] = None,
-    model: Annotated[str | None, _option("Without one, it calibrates as it runs.", "FILE")] = None,
-    link: Annotated[str | None, _option("A rig's serial port, or ros2:/cmd_vel.", "L")] = None,
-    max_speed: Annotated[float | None, _option("Of a ROS base. Default: 0.2.", "M/S")] = None,
-    max_turn: Annotated[float | None, _option("Of a ROS base. Default: 0.5.", "RAD/S")] = None,
-    tf: Annotated[bool | None, _option("Publish the odometry on ROS's /tf too.")] = None,
-    task: Annotated[
-        str | None,
-        _option("discrimination, fixed-interval, both or cue. Default: none; both on sim.", "NAME"),
+    options: Given,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML file; options override it.")
     ] = None,
-    schedule: Annotated[str | None, _option("Who runs a rig's trials: rig, or host.")] = None,
-    rate: Annotated[float | None, _option("Ticks a second. Default: 1000.", "HZ")] = None,
-    duration: Annotated[float | None, _option("Default: until it is stopped.", "S")] = None,
-    seed: Annotated[int | None, _option("For the learners, the tasks and sim.", "N")] = None,
-    state: Annotated[str | None, _option("Resume from, and keep saving to.", "FILE")] = None,
-    record: Annotated[str | None, _option("Write a log, as MCAP.", "FILE")] = None,
-    overwrite: Annotated[bool | None, _option("Replace an existing log.")] = None,
-    append: Annotated[bool | None, _option("Carry on an existing log.")] = None,
-    record_mb: Annotated[
-        float | None, _option("Past this, the log's oldest parts go. Default: 2000.", "MB")
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=X", help="Set a parameter of the law.")
     ] = None,
-    view: Annotated[
-        str | None, _option("Serve Foxglove or Lichtblick here, such as 8765.", "[HOST:]PORT")
-    ] = None,
-    config: Annotated[Path | None, _option("A TOML file; options override it.", "FILE")] = None,
-    law: LawOption = None,
-    param: Annotated[list[str] | None, _option("Set a parameter of the law.", "NAME=X")] = None,
-    learners: Annotated[
-        str | None, _option("From agent, period, automaton and cue. Default: agent,period.")
-    ] = None,
-    frozen: Annotated[bool | None, _option("Act on what was learned; learn nothing.")] = None,
-    priority: Annotated[int | None, _option("For SCHED_FIFO; 0 for none. Default: 50.")] = None,
-    cpu: Annotated[int | None, _option("Pin the timed thread to this CPU.")] = None,
-    spin: Annotated[bool | None, _option("Spin just before each deadline. Default: on.")] = None,
-    soft: Annotated[bool | None, _option("Pace the ticks from Python, as off Linux.")] = None,
     json: JsonOption = False,
 ) -> None:
-    """Run the timed loop: perceive intervals, learn, and act."""
+    """Run the timed loop: drive by a law, watch zones, and learn."""
     from rtclock.cli.live_view import SayHandler
     from rtclock.cli.run_settings import gather_settings
 
-    names = None if learners is None else learners.replace(",", " ").split()
-    options = {
-        "source": source,
-        "model": model,
-        "link": link,
-        "task": task,
-        "schedule": schedule,
-        "rate_hz": rate,
-        "duration_s": duration,
-        "seed": seed,
-        "state": state,
-        "record": record,
-        "overwrite": overwrite,
-        "append": append,
-        "record_mb": record_mb,
-        "view": view,
-        "ros": {"max_speed_m_s": max_speed, "max_turn_rad_s": max_turn, "tf": tf},
-        "law": law,
-        "params": read_params(param),
-        "priority": priority,
-        "cpu": cpu,
-        "spin": spin,
-        "soft": soft,
-        "sensor": msgspec.to_builtins(sensor),
-        "engine": {"learners": names, "frozen": frozen},
-    }
-    settings = gather_settings(config, options)
+    settings = gather_settings(config, options | {"params": read_params(param)})
     log = logging.getLogger("rtclock")
     log.setLevel(logging.INFO)
     log.handlers = [SayHandler()]
     _run(settings, json)
+
+
+def expand_run() -> Callable[..., None]:
+    """`run` with its options. Its settings are slow to import, so the list of commands does not."""
+    from rtclock.cli.run_settings import TABLES
+
+    return with_options(run, "options", TABLES)
 
 
 def _run(settings: "RunSettings", json: bool) -> None:
@@ -130,19 +78,18 @@ def _run(settings: "RunSettings", json: bool) -> None:
 
 
 def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
+    from rtclock.engine.control_law import as_law
     from rtclock.engine.engine import Engine
-    from rtclock.engine.law.control_law import as_law
     from rtclock.perception.model import load_model
     from rtclock.runtime.loop import Loop
     from rtclock.runtime.sources import SimulatorSource
     from rtclock.runtime.timed.realtime import release_compiler_code
 
     model = load_model(settings.model) if settings.model else None
-    engine = Engine.from_settings(model, settings.engine_settings())
-    law = as_law(load_law(settings.law))
-    if law:
+    if law := as_law(load_law(settings.law)):
         law = law.with_params(**settings.params)
-        law.compile(engine.settings.zones)  # Before a motor starts.
+    engine = Engine.from_settings(model, settings.engine_settings(), law)  # It compiles the law.
+    if law:
         release_compiler_code()
     source = None
     link: Any = None
@@ -161,7 +108,7 @@ def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
         link = source.link()
     if engine.settings.discrimination or engine.settings.fixed_interval:
         say("a built-in task is running: its tones and rewards are made up, and are learned from")
-    loop = Loop(engine, source, link, law, **settings.loop_settings())
+    loop = Loop(engine, source, link, **settings.loop_settings())
     if not settings.uses_ros:
         return stack.enter_context(loop)
     from rtclock.ros import RosTopics
@@ -174,7 +121,7 @@ def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
 
 
 def _model_angles(settings: "RunSettings", model: "TimeModel | None") -> "Floats | None":
-    from rtclock.engine.saved_state import read_state
+    from rtclock.engine.memory import read_state
 
     if model is None and settings.state and Path(settings.state).is_file():
         model = read_state(settings.state).model
@@ -220,15 +167,10 @@ def _report(loop: "Loop", json: bool) -> None:
 
     now, timing = loop.snapshot(), loop.timing()
     if json:
-        counts: tuple[str, ...] = (
-            "episodes",
-            "correct",
-            "skipped",
-            "acts",
-            "rewarded_acts",
-            "unclaimed_rewards",
-        )
-        counts += ("cue_trials", "rewarded_cue_trials", "felt_s", "pace", "state")
+        counts = ["felt_s", "pace", "state"]
+        if loop.settings.perceives_time or loop.settings.learners:
+            counts += ["episodes", "correct", "skipped", "acts", "rewarded_acts"]
+            counts += ["unclaimed_rewards", "cue_trials", "rewarded_cue_trials"]
         result = timing.as_dict() | {name: getattr(now, name) for name in counts}
         result |= {"has_model": loop.engine.model is not None, "failure": loop.failure}
         result["motion"] = now.motion and now.motion._asdict()

@@ -1,20 +1,27 @@
 """All that `rtclock run` can be told, from a TOML file and from options, which win."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from rtclock.cli.ros_options import is_ros
-from rtclock.cli.sources import SIMULATOR, SourceOptions
+from rtclock.cli.sources import SIMULATOR, SOURCE_HELP, SourceOptions
 from rtclock.engine.settings import EngineSettings, period_of
 from rtclock.errors import InputError
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
 from rtclock.perception.zones import Zone
-from rtclock.runtime.settings import LoopSettings
+from rtclock.runtime.settings import TASKS, LoopSettings
+from rtclock.settings import about
 
 LINK_SETTINGS = ("max_speed_m_s", "max_turn_rad_s", "stamped")
+_LEARNERS_OF = {
+    "discrimination": ("agent",),
+    "fixed-interval": ("period", "automaton"),
+    "both": ("agent", "period", "automaton"),
+    "cue": ("cue",),
+}
 _SET_ELSEWHERE = {
     "tick_s": "rate_hz",
     "seed": "seed",
@@ -27,27 +34,48 @@ _SET_ELSEWHERE = {
 class RosSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """None leaves the choice to RosLink or RosTopics."""
 
-    max_speed_m_s: float | None = None
-    max_turn_rad_s: float | None = None
-    stamped: bool | None = None
-    odom_frame: str | None = None
-    tf: bool | None = None
+    max_speed_m_s: Annotated[
+        float | None, about("Of a ROS base. Default: 0.2.", "--max-speed", "M/S")
+    ] = None
+    max_turn_rad_s: Annotated[
+        float | None, about("Of a ROS base. Default: 0.5.", "--max-turn", "RAD/S")
+    ] = None
+    stamped: Annotated[
+        bool | None, about("Send TwistStamped. Default: what the base listens for.")
+    ] = None
+    odom_frame: Annotated[str | None, about("The odometry's frame.")] = None
+    tf: Annotated[bool | None, about("Publish the odometry on ROS's /tf too.", "--tf/--no-tf")] = (
+        None
+    )
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in msgspec.to_builtins(self).items() if name in names}
 
 
 class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
-    source: str | None = None
-    model: str | None = None
-    link: str | None = None
-    link_baud: int = 115_200
-    schedule: Literal["rig", "host"] = "rig"
-    law: str | None = None
-    params: dict[str, float] = msgspec.field(default_factory=dict)  # the law's
-    lock_all_memory: bool = True
-    rate_hz: float = 1000.0
-    seed: int = 0
+    source: Annotated[str | None, about(SOURCE_HELP, "--source", "S")] = None
+    law: Annotated[
+        str | None, about("A control law. The file is run.", "--law", "FILE.py:NAME")
+    ] = None
+    params: Annotated[dict[str, float], about("The law's parameters, as --param sets them.")] = (
+        msgspec.field(default_factory=dict)
+    )
+    link: Annotated[str | None, about("A rig's serial port, or ros2:/cmd_vel.", "--link", "L")] = (
+        None
+    )
+    link_baud: Annotated[int, about("The rate of a rig's port.")] = 115_200
+    schedule: Annotated[
+        Literal["rig", "host"],
+        about("Who makes a rig's tones and rewards: rig or host.", "--schedule", "WHO"),
+    ] = "rig"
+    model: Annotated[
+        str | None, about("Without one, it calibrates if it must.", "--model", "FILE")
+    ] = None
+    rate_hz: Annotated[float, about("Ticks a second.", "--rate", "HZ")] = 1000.0
+    seed: Annotated[int, about("For the learners, the tasks and sim.", "--seed", "N")] = 0
+    lock_all_memory: Annotated[
+        bool, about("Keep the whole process in RAM, and not only the loop's state.")
+    ] = True
     sensor: SourceOptions = SourceOptions()
     ros: RosSettings = RosSettings()
     engine: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -86,49 +114,60 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
         return settings if self.link else settings | {"task": None}
 
     def engine_settings(self) -> EngineSettings:
-        """Rewards are made up only for a named task, or on the simulator with nothing to spoil."""
-        showing_off = self.source == SIMULATOR and not (self.link or self.state or self.law)
-        task = self.task or ("both" if showing_off and not self.zones else None)
-        trials, acts = task in ("discrimination", "both"), task in ("fixed-interval", "both")
-        given = {"step_s": self.discrimination.step_s, "zones": self.zones}
-        given |= ({} if self.law else {"intervals": 0}) | self.engine
+        given = {"step_s": self.discrimination.step_s, "zones": self.zones, "learners": ()}
+        given |= {} if self.law else {"intervals": 0}
         try:
-            base = msgspec.convert(given, EngineSettings)
+            base = msgspec.convert(given | self.engine, EngineSettings)
         except msgspec.ValidationError as error:
             raise InputError(f"[engine]: {error}") from None
-        doing = {"agent": trials, "period": acts, "automaton": acts, "cue": task == "cue"}
-        learners = tuple(name for name in base.learners if doing[name])
-        if "learners" in self.engine and not task:  # A law may reward them, and a zone cue them.
-            learners = () if self.link and not self.law else base.learners
-        elif task == "cue" and "learners" not in self.engine:
-            learners = ("cue",)
-        if self.task and base.learners and not learners:
-            raise InputError(f"None of the learners {base.learners} does the task {self.task}.")
+        task = self._task()
         sounded = any(zone.tones for zone in self.zones.values())
-        built_in = not (self.link or sounded or self.uses_ros) or self.schedule == "host"
+        made_up = self.schedule == "host" or not (self.link or sounded or self.uses_ros)
+        has_trials, has_acts = (made_up and task in (name, "both") for name in TASKS[:2])
         return msgspec.structs.replace(
             base,
             tick_s=period_of(self.rate_hz),
             seed=self.seed,
-            learners=learners,
-            discrimination=self.discrimination if trials and built_in else None,
-            fixed_interval=self.fixed_interval if acts and built_in else None,
+            learners=self._learners(task, base.learners),
+            discrimination=self.discrimination if has_trials else None,
+            fixed_interval=self.fixed_interval if has_acts else None,
         )
 
+    def _task(self) -> str | None:
+        """The simulator alone shows both built-in tasks, since there is nothing to spoil."""
+        alone = not (self.link or self.state or self.law or self.zones)
+        return self.task or ("both" if self.source == SIMULATOR and alone else None)
 
-def gather_settings(config: Path | None, options: dict[str, Any]) -> RunSettings:
-    """`options` holds None for each that was not given, and a dict for each table."""
+    def _learners(self, task: str | None, named: tuple[str, ...]) -> tuple[str, ...]:
+        if task is None:  # A law may reward them and a zone cue them, but a rig is only heard.
+            return () if self.link and not self.law else named
+        if "learners" not in self.engine:
+            return tuple(name for name in _LEARNERS_OF[task] if name != "automaton")
+        able = tuple(name for name in named if name in _LEARNERS_OF[task])
+        if self.task and named and not able:
+            raise InputError(f"None of the learners {named} does the task {task}.")
+        return able
+
+
+TABLES: dict[str, Any] = {
+    "": RunSettings,
+    "engine": EngineSettings,
+    "ros": RosSettings,
+    "sensor": SourceOptions,
+}
+
+
+def gather_settings(config: Path | None, options: dict[str, dict[str, Any]]) -> RunSettings:
+    """`options` holds those that were given, by their table's name."""
     settings: dict[str, Any] = {}
     if config:
         try:
             settings = msgspec.toml.decode(config.read_text(encoding="utf-8-sig"))
         except (ValueError, msgspec.DecodeError) as error:
             raise InputError(f"{config} is not a TOML file: {error}") from None
-    for name, value in options.items():
-        if isinstance(value, dict) and isinstance(settings.setdefault(name, {}), dict):
-            settings[name] |= {key: each for key, each in value.items() if each is not None}
-        elif value is not None and not isinstance(value, dict):
-            settings[name] = value
+    for name, given in options.items():
+        if isinstance(table := settings.setdefault(name, {}) if name else settings, dict):
+            table |= given
     if "seed" in settings and isinstance(settings.setdefault("sensor", {}), dict):
         settings["sensor"].setdefault("seed", settings["seed"])
     try:

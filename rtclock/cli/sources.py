@@ -6,25 +6,25 @@ A command takes every source option by naming one parameter:
     def calibrate(source: SourceArgument, options: SourceOptions) -> None: ...
 """
 
-import functools
-import inspect
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
+from rtclock.cli.options import with_options
 from rtclock.cli.output import progress, say
-from rtclock.cli.ros_options import ROS, ROS_PARAMETERS, is_ros, ros_arguments, ros_node
+from rtclock.cli.ros_options import ROS, is_ros, ros_node
 from rtclock.errors import DeviceError, InputError, check_integer, check_number
+from rtclock.settings import about
 
 if TYPE_CHECKING:
+    from rtclock.feed import Source
     from rtclock.ros import RosSource
-    from rtclock.runtime.interfaces import Source
     from rtclock.scans import Floats, Recording
     from rtclock.simulation.robot import SimulatedRobot
 
@@ -36,73 +36,68 @@ SOURCE_HELP = "sim, a recording's path, MODEL:PORT such as ld06:/dev/ttyUSB0, or
 SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)]
 
 
-def _help(text: str) -> msgspec.Meta:
-    return msgspec.Meta(description=text)
-
-
 class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Each field is an option. `msgspec.to_builtins` gives those that are not at their default."""
-
-    topic: Annotated[str | None, _help("A bag's TOPIC or TOPIC:FRAME, or a CARMEN message.")] = None
-    columns: Annotated[str | None, _help("A text file's columns, as time,-,angle,distance.")] = None
-    units: Annotated[str | None, _help("A text file's units: mm, cm or m; deg or rad.")] = None
-    decimal: Annotated[str | None, _help("A text file's decimal mark: point or comma.")] = None
-    scan_hz: Annotated[float | None, _help("Scans a second, of sim or of unstamped scans.")] = None
-    fov_deg: Annotated[float | None, _help("The field of view of a scan per row, or of ROS's.")] = (
-        None
-    )
-    min_range_m: Annotated[float | None, _help("In place of a file's or ROS's range_min.")] = None
-    max_range_m: Annotated[
-        float | None, _help("In a file, sim or ROS, no return lies past this.")
+    topic: Annotated[
+        str | None, about("A bag's TOPIC or TOPIC:FRAME, or a CARMEN message.", "--topic")
     ] = None
-    beams: Annotated[int | None, _help("Beams in each scan.")] = None
-    yaw_deg: Annotated[float | None, _help("How far left of the front the sensor faces.")] = None
-    upside_down: Annotated[bool, _help("The sensor is mounted upside down.")] = False
-    baud: Annotated[int | None, _help("The port's rate, if not the model's usual one.")] = None
-    mode: Annotated[str | None, _help("An RPLIDAR's scan mode, such as express.")] = None
-    invert_dtr: Annotated[bool, _help("The adapter's motor switch works the other way.")] = False
-    wait_for_port: Annotated[bool, _help("Wait for a sensor that is not there yet.")] = False
-    base_frame: Annotated[str | None, _help("The robot's ROS frame, if not base_link.")] = None
-    unsynced: Annotated[bool, _help("ROS scans are stamped by a clock that is not ours.")] = False
-    sim_speed: Annotated[float, _help("How fast the simulated world moves.")] = 1.0
-    seed: Annotated[int, _help("The seed of the simulated world.")] = 0
+    columns: Annotated[
+        str | None, about("A text file's columns, as time,-,angle,distance.", "--columns")
+    ] = None
+    units: Annotated[
+        str | None, about("A text file's units: mm, cm or m; deg or rad.", "--units")
+    ] = None
+    decimal: Annotated[
+        str | None, about("A text file's decimal mark: point or comma.", "--decimal")
+    ] = None
+    scan_hz: Annotated[
+        float | None, about("Scans a second, of sim or of unstamped scans.", "--scan-hz")
+    ] = None
+    fov_deg: Annotated[
+        float | None, about("The field of view of a scan per row, or of ROS's.", "--fov-deg")
+    ] = None
+    min_range_m: Annotated[
+        float | None, about("In place of a file's or ROS's range_min.", "--min-range-m")
+    ] = None
+    max_range_m: Annotated[
+        float | None, about("In a file, sim or ROS, no return lies past this.", "--max-range-m")
+    ] = None
+    beams: Annotated[int | None, about("Beams in each scan.", "--beams")] = None
+    yaw_deg: Annotated[
+        float | None, about("How far left of the front the sensor faces.", "--yaw-deg")
+    ] = None
+    upside_down: Annotated[bool, about("The sensor is mounted upside down.", "--upside-down")] = (
+        False
+    )
+    baud: Annotated[
+        int | None, about("The port's rate, if not the model's usual one.", "--baud")
+    ] = None
+    mode: Annotated[str | None, about("An RPLIDAR's scan mode, such as express.", "--mode")] = None
+    invert_dtr: Annotated[
+        bool, about("The adapter's motor switch works the other way.", "--invert-dtr")
+    ] = False
+    wait_for_port: Annotated[
+        bool, about("Wait for a sensor that is not there yet.", "--wait-for-port")
+    ] = False
+    base_frame: Annotated[
+        str | None, about("The robot's ROS frame, if not base_link.", "--base-frame")
+    ] = None
+    unsynced: Annotated[
+        bool, about("ROS scans are stamped by a clock that is not ours.", "--unsynced")
+    ] = False
+    sim_speed: Annotated[float, about("How fast the simulated world moves.", "--sim-speed")] = 1.0
+    seed: Annotated[int, about("The seed of the simulated world.", "--seed")] = 0
     ros_args: tuple[str, ...] = ()  # what follows --ros-args
-
-
-def _field_options(only: Collection[str] | None) -> dict[str, tuple[Any, Any]]:
-    options: dict[str, tuple[Any, Any]] = {}
-    for field in msgspec.structs.fields(SourceOptions):
-        if field.name not in ROS_PARAMETERS and (only is None or field.name in only):
-            kind, meta = get_args(field.type)
-            option = typer.Option(f"--{field.name.replace('_', '-')}", help=meta.description)
-            options[field.name] = Annotated[kind, option], field.default
-    return options
 
 
 def with_source_options(
     command: Callable[..., None], only: Collection[str] | None = None
 ) -> Callable[..., None]:
-    """Turn a command's SourceOptions parameter into an option per field, and ROS's arguments.
-
-    A parameter of the command's own with a field's name, such as `seed`, sets that field too.
-    """
-    own = dict(inspect.signature(command, eval_str=True).parameters)
-    holder = next(name for name, each in own.items() if each.annotation is SourceOptions)
-    del own[holder]
-    parameters = dict(own)
-    for name, (annotation, default) in (_field_options(only) | ROS_PARAMETERS).items():
-        parameter = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY)
-        parameters.setdefault(name, parameter.replace(default=default, annotation=annotation))
-
-    @functools.wraps(command)
-    def flattened(**values: Any) -> None:
-        given = _given(**{name: values.get(name) for name in SourceOptions.__struct_fields__})
-        given["ros_args"] = ros_arguments(values) or ()
-        command(**{name: values[name] for name in own}, **{holder: SourceOptions(**given)})
-
-    flattened.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    flattened.__annotations__ = {name: each.annotation for name, each in parameters.items()}
-    return flattened
+    """Turn a command's SourceOptions parameter into options."""
+    holder = next(k for k, kind in command.__annotations__.items() if kind is SourceOptions)
+    tables = {"sensor": SourceOptions}
+    return with_options(
+        command, holder, tables, lambda given: SourceOptions(**given["sensor"]), only
+    )
 
 
 def _given(**values: Any) -> dict[str, Any]:

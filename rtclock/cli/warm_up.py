@@ -8,28 +8,24 @@ def warm_up(json: JsonOption = False) -> None:
         import firmware_bridge
         from firmware_bridge.rig.link import compile_link
         from rtclock.primitives.jit import cache_folder
-        from rtclock.runtime.warm_up import (
-            compile_learners,
-            compile_loop,
-            compile_perception,
-            compile_schedule,
-            compile_simulation,
-            compiling_aside,
-        )
+        from rtclock.runtime import warm_up as parts
 
         if (folder := cache_folder()) is None:
             raise RtclockError(
                 "There is no cache folder that can be written: set NUMBA_CACHE_DIR to one."
             )
-        with compiling_aside(compile_loop, compile_learners, firmware_bridge.warm_up):
-            compile_perception()
-            compile_schedule()
-            compile_link()
-        compile_learners()
-        firmware_bridge.warm_up()
-        compile_simulation()
-        for soft in (False, True):
-            compile_loop(soft)
+        with parts.compiling_aside(
+            parts.compile_perception,  # The slowest come first.
+            parts.compile_parts,
+            parts.compile_loop,
+            parts.compile_schedule,
+            firmware_bridge.warm_up,
+            compile_link,
+            parts.compile_learners,
+            parts.compile_simulation,
+            spare_cores=0,
+        ):
+            pass
     if json:
         print_json({"cache": str(folder)})
     else:

@@ -1,4 +1,8 @@
-"""Owns what works beside the tick: the odometer, the felt clock and each zone's schedule."""
+"""The work beside the tick whose cost varies: the odometer, the felt clock and the schedules.
+
+The tick's caller posts scans and sightings into rings. Whoever serves them publishes a REPORT,
+which a later tick takes as an input.
+"""
 
 import time
 from copy import deepcopy
@@ -7,29 +11,150 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.engine.background_kernel import (
-    BACKGROUND,
-    RECENT_GAPS,
-    RHYTHM,
-    copy_if_idle,
-    serve_background,
-    work_now,
-)
-from rtclock.engine.parts.zones import SIGHTING
+from rtclock.engine.parts.safety import SAFETY
+from rtclock.engine.parts.zones import SIGHTING, ZONE, ZONES
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import REPORT, unknown_report
+from rtclock.engine.state import ENGINE, FORECAST, NO_SCAN, REPORT, ZoneState, unknown_report
 from rtclock.errors import RtclockError
 from rtclock.models.schedule.kernel import schedule_serve
 from rtclock.models.schedule.learner import Schedule
-from rtclock.perception.felt_clock import FeltClock
+from rtclock.models.schedule.state import SCHEDULE
+from rtclock.perception.felt_clock import FELT_CLOCK, FeltClock
 from rtclock.perception.model import TimeModel
+from rtclock.perception.odometer.kernel import ODOMETER
 from rtclock.perception.odometer.odometer import Odometer
-from rtclock.primitives.block import Block
-from rtclock.primitives.jit import entry_point
-from rtclock.primitives.ring import Ring
+from rtclock.primitives.block import BLOCK, Block, Bytes, Record, array, layout
+from rtclock.primitives.jit import entry_point, helper, kernel
+from rtclock.primitives.memory import (
+    bytes_at,
+    call_address,
+    copy_bytes,
+    fence,
+    header,
+    load_acquire,
+    record_at,
+    stack_record,
+    store_release,
+    view,
+)
+from rtclock.primitives.ring import GONE, Ring, ring_oldest, ring_read, ring_write, ring_written
+from rtclock.scans import MAX_BEAMS
+
+# What the tick knows of a scan's timing. The scan's ranges follow it.
+POSTED_SCAN = layout(periods=np.float64, scan_hz=np.float64)
+BACKGROUND = layout(
+    rounds=np.int64,  # Odd while it is being served.
+    scans_ring=np.int64,  # These four are addresses, or 0.
+    odometer=np.int64,
+    clock=np.int64,
+    serve_schedule=np.int64,
+    schedules=array(np.int64),
+    scans_seen=np.int64,
+    sightings_seen=np.int64,
+    report=REPORT,
+    posting=array(np.uint8),  # A POSTED_SCAN, written by the tick's thread,
+    taken=array(np.uint8),  # and another by the worker.
+    sightings=BLOCK,
+    reports=BLOCK,
+)
+_RANGES_AT = POSTED_SCAN.itemsize
+_SIGHTING_AT = ZONE.itemsize - SIGHTING.itemsize
+
+
+@helper
+def post_work(background: Bytes, engine: Bytes) -> bool:
+    """After a tick that left work. Returns whether anything was posted."""
+    b, e, posted = header(background, BACKGROUND), header(engine, ENGINE), False
+    if b.scans_ring and e.inputs.scan_index != NO_SCAN:
+        safety, timing = header(view(e.safety), SAFETY), header(view(b.posting), POSTED_SCAN)
+        period_s = safety.cadence.period * e.tick_s
+        timing.periods, timing.scan_hz = safety.scan_periods, 1 / period_s if period_s else 0.0
+        copy_bytes(view(b.posting)[_RANGES_AT:], view(e.scan_m)[: e.beams])
+        ring_write(bytes_at(b.scans_ring, 0), e.out.slot, view(b.posting))
+        posted = True
+    zones = view(header(view(e.zones), ZONES).zones)
+    for index in range(zones.shape[0]):
+        zone = header(zones[index], ZONE)
+        if zone.asked_slot == e.out.slot:
+            ring_write(view(b.sightings), e.out.slot, zones[index][_SIGHTING_AT:])
+            posted = True
+    return posted
+
+
+@helper
+def _follow_scan(b: Record) -> None:
+    o, m, posted = record_at(b.odometer, ODOMETER), b.report.motion, view(b.taken)
+    timing = header(posted, POSTED_SCAN)
+    copy_bytes(view(o.scan_m), posted[_RANGES_AT:])
+    o.scans_elapsed, scan_hz = timing.periods, timing.scan_hz
+    squared = scan_hz * scan_hz
+    if b.clock:
+        c = record_at(b.clock, FELT_CLOCK)
+        copy_bytes(view(c.scan_m), view(o.scan_m))
+        c.scans_elapsed = o.scans_elapsed
+    call_address(o.entry, b.odometer)
+    m.x_m, m.y_m, m.heading_rad, m.quality = o.x_m, o.y_m, o.heading_rad, o.quality
+    if scan_hz:
+        m.forward_m_s, m.forward_variance = o.motion_x_m * scan_hz, o.variance_x_m2 * squared
+        m.left_m_s, m.left_variance = o.motion_y_m * scan_hz, o.variance_y_m2 * squared
+        m.turn_rad_s, m.turn_variance = o.motion_turn_rad * scan_hz, o.variance_turn_rad2 * squared
+    if b.clock:
+        c = record_at(b.clock, FELT_CLOCK)
+        call_address(c.entry, b.clock)
+        if c.has_evidence and scan_hz:
+            b.report.pace = c.seconds_per_scan * scan_hz
+
+
+@helper
+def _forecast(b: Record, sighting: Record) -> None:
+    address = view(b.schedules)[sighting.zone]
+    s = record_at(address, SCHEDULE)
+    if sighting.state != ZoneState.UNSEEN:
+        s.observed, s.observed_s = sighting.state == ZoneState.OPEN, sighting.time_s
+    s.forecast_wanted, s.forecast_from_s = True, sighting.now_s
+    call_address(b.serve_schedule, address)
+    f = header(b.report.forecasts[sighting.zone], FORECAST)
+    f.probability, f.arrive_s, f.period_s = s.probability, s.arrival_s, s.period_s
+    f.opens_s, f.low_s, f.high_s = s.opening_s, s.opening_low_s, s.opening_high_s
+
+
+def serve_background(address: int) -> int:
+    """Do all that has been posted to the BACKGROUND block at this address."""
+    b = record_at(address, BACKGROUND)
+    store_release(b, "rounds", b.rounds + 1)
+    fence()
+    if b.scans_ring:
+        scans = bytes_at(b.scans_ring, 0)
+        first, b.scans_seen = max(b.scans_seen, ring_oldest(scans)), ring_written(scans)
+        for index in range(first, b.scans_seen):
+            if ring_read(scans, index, view(b.taken)) != GONE:
+                _follow_scan(b)
+    sightings, sighting = view(b.sightings), stack_record(SIGHTING)
+    first, b.sightings_seen = max(b.sightings_seen, ring_oldest(sightings)), ring_written(sightings)
+    for index in range(first, b.sightings_seen):
+        if ring_read(sightings, index, sighting) != GONE:
+            _forecast(b, sighting)
+    ring_write(view(b.reports), 0, b.report)
+    store_release(b, "rounds", b.rounds + 1)
+    return 1
+
+
+@kernel
+def copy_if_idle(background: Bytes, target: Bytes, source: Bytes) -> bool:
+    """Copy something that the worker writes. False if it may have been writing."""
+    b = header(background, BACKGROUND)
+    rounds = load_acquire(b, "rounds")
+    copy_bytes(target, source)
+    fence()
+    return rounds % 2 == 0 and rounds == load_acquire(b, "rounds")
+
 
 _WAITING_SCANS, _WAITING_SIGHTINGS, _REPORTS = 16, 256, 4
 _COPY_TRIES, _COPY_POLL_S = 5000, 0.001
+
+
+def _posted_bytes(beams: int) -> int:
+    return POSTED_SCAN.itemsize + beams * np.dtype(np.float32).itemsize
 
 
 class Background:
@@ -44,25 +169,20 @@ class Background:
         self._scans: Ring | None = None
         self.block = Block(
             BACKGROUND,
-            tick_s=settings.tick_s,
             schedules=np.array([each.block.address for each in self.schedules.values()], np.int64),
             serve_schedule=entry_point(schedule_serve) if self.schedules else 0,
             report=unknown_report(),
-            rhythm=Block(RHYTHM, gaps=RECENT_GAPS),
+            posting=_posted_bytes(MAX_BEAMS),
+            taken=_posted_bytes(MAX_BEAMS),
             sightings=Ring(_WAITING_SIGHTINGS, SIGHTING).block,
             reports=Ring(_REPORTS, REPORT).block,
         )
-
-    @property
-    def in_use(self) -> bool:
-        return bool(self.odometer or self.schedules)
 
     def follow(self, angles_rad: NDArray[np.float64] | None) -> None:
         """Start the odometer afresh on these beams, or with None stop it and the clock."""
         self._use(None if angles_rad is None else Odometer(angles_rad))
         self.use_clock(None)
         self.block["report"]["motion"] = unknown_report()["motion"]
-        self.block.children["rhythm"]["scan_slot"] = 0
 
     def new_clock(self, model: TimeModel | None) -> FeltClock | None:
         return FeltClock(model) if model and self.odometer else None
@@ -75,14 +195,11 @@ class Background:
     def _use(self, odometer: Odometer | None) -> None:
         self.odometer, self._scans = odometer, None
         if odometer:
-            scan = np.dtype((np.float32, odometer.block["scan_m"].shape))
+            scan = np.dtype((np.uint8, _posted_bytes(odometer.block["scan_m"].size)))
             self._scans = Ring(_WAITING_SCANS, scan)
         self.block["odometer"] = odometer.block.address if odometer else 0
         self.block["scans_ring"] = self._scans.block.address if self._scans else 0
         self.block["scans_seen"] = 0
-
-    def work_now(self, engine: Block) -> None:
-        work_now(self.block.bytes, self.block.address, entry_point(serve_background), engine.bytes)
 
     def copy_schedule(self, zone: str) -> Schedule:
         twin, own = Schedule(), self.schedules[zone]
@@ -94,13 +211,11 @@ class Background:
 
     def export(self) -> tuple[Any, ...]:
         """All its state, without addresses, for `restore`."""
-        rhythm = self.block.children["rhythm"].export()
-        return self.odometer, self.clock, self.schedules, rhythm, self.block["report"].copy()
+        return self.odometer, self.clock, self.schedules, self.block["report"].copy()
 
     def restore(self, exported: tuple[Any, ...]) -> None:
-        odometer, self.clock, schedules, rhythm, self.block["report"] = deepcopy(exported)
+        odometer, self.clock, schedules, self.block["report"] = deepcopy(exported)
         self._use(odometer)
         self.block["clock"] = self.clock.block.address if self.clock else 0
-        self.block.children["rhythm"].restore(rhythm)
         for name, schedule in schedules.items():
             self.schedules[name].block.restore(schedule.block.export())

@@ -1,9 +1,7 @@
-"""The engine: perception and the learners, advanced by one compiled call for each tick."""
+"""The engine: perception, the learners and a law, advanced by one compiled call for each tick."""
 
-import math
-import time
+import threading
 import warnings
-from collections import deque
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -12,70 +10,99 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.engine.assembly import build_block, interrupt
 from rtclock.engine.background import Background
-from rtclock.engine.inputs import CLOCK_SLACK_S, MAX_WAITING_EVENTS, Inputs, checked_ranges
-from rtclock.engine.memory import Memory
-from rtclock.engine.output import CUE_OVERFLOW, Output, Snapshot
+from rtclock.engine.control_law import ControlLaw, LawFunction, as_law
+from rtclock.engine.controls import MAX_WAITING_EVENTS, Controls, checked_ranges
+from rtclock.engine.estimator import TimerBank
+from rtclock.engine.harness import Harness, Served
+from rtclock.engine.memory import Memory, read_state, write_state
+from rtclock.engine.output import CUE_OVERFLOW, Output
 from rtclock.engine.parts.law import load_law
 from rtclock.engine.parts.safety import clear_faults
 from rtclock.engine.parts.sight import aim_sight
 from rtclock.engine.parts.trial import interrupt_trial
-from rtclock.engine.saved_state import read_state, write_state
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import CALL, INPUT_EVENT, MAX_EVENTS, NO_SCAN, EngineEvent, News
-from rtclock.engine.tick import DONE, HAS_WORK, ticker
-from rtclock.engine.timer_bank import InputEvent, TimerBank
-from rtclock.errors import InputError, RtclockError, check_integer, check_settings
+from rtclock.engine.state import INPUT_EVENT, EngineEvent, Fault, News
+from rtclock.engine.tasks import Tasks
+from rtclock.engine.tick import build_block, interrupt
+from rtclock.errors import InputError, RtclockError, check_integer
+from rtclock.events import EVENT
+from rtclock.feed import ScanFeed
 from rtclock.models.learner import Learner
 from rtclock.perception.model import TimeModel
-from rtclock.primitives.block import Block
-from rtclock.scans import Scan, check_angles
+from rtclock.primitives.ring import Ring
+from rtclock.scans import Scan, check_angles, full_circle
+from rtclock.settings import check_settings
 from rtclock.storage import FilePath
 
 _MAX_ELAPSED = 2**40
+_DONE, _ONLY_COMMANDS = int(Served.DONE), int(Served.DONE | Served.NEW_COMMANDS)
 
 
-class Engine(Inputs):
-    """Perceives time and zones from scans, and learns from rewards how and when to act.
+def _settings_for(
+    model: TimeModel | None, law: ControlLaw | None, given: dict[str, Any]
+) -> EngineSettings:
+    """Beside a law, the laboratory is off unless something asks for it."""
+    if law and not (given.get("discrimination") or given.get("fixed_interval")):
+        given = {"learners": ()} | given
+    s = check_settings("An engine", EngineSettings, given)
+    if s.perceives_time is not None:
+        return s
+    wanted = not law or law.reads_time or model is not None or s.needs_timing
+    return msgspec.structs.replace(s, perceives_time=wanted)
 
-    The keyword settings are the fields of EngineSettings, in seconds. Without a model it cannot
-    time intervals until `set_model`, or a Loop's calibration, gives it one. A learner's setting
-    also takes a trained learner, which is copied.
+
+class Engine(Controls):
+    """Perceives free space, motion, time and zones from scans, learns when to act, and runs a law.
+
+    Call `step` at your own rate, or hand it to a Loop. The keyword settings are the fields of
+    EngineSettings. Without a model it cannot time intervals until `set_model`, or a Loop's
+    calibration, gives it one. A learner's setting also takes a trained learner, which is copied.
     """
 
-    def __init__(self, model: TimeModel | None = None, **settings: Any) -> None:
+    harness: Harness
+    _step: Callable[[], int] | Any
+    _needs_care: bool  # Until it is False, `step` has more to do than serve the slot.
+    _feed: ScanFeed | None  # of the scans that are pushed
+    _quiet: Output  # of a tick at which nothing happens
+
+    def __init__(
+        self,
+        model: TimeModel | None = None,
+        *,
+        law: ControlLaw | LawFunction | None = None,
+        **settings: Any,
+    ) -> None:
         trained = {name: v for name, v in settings.items() if isinstance(v, Learner)}
         settings |= {name: learner.settings for name, learner in trained.items()}
-        self.settings = check_settings("An engine", EngineSettings, settings)
-        self.background = Background(self.settings)
+        law = as_law(law)
+        super().__init__(s := _settings_for(model, law, settings), law)
+        self.background = Background(s)
         self.schedules = self.background.schedules
-        self.memory = Memory(self.settings, self.background, trained)
+        self.memory = Memory(s, self.background, trained)
         learners = self.memory.learners
         self.agent, self.cue_agent = learners["agent"], learners["cue_agent"]
         self.period_learner, self.automaton = learners["period_learner"], learners["automaton"]
-        self.block = build_block(self.settings, learners)
-        self.call = Block(CALL, engine=self.block.address, elapsed=1)
+        self.block = build_block(s, self.memory.in_use)
+        self.tasks = Tasks(s) if s.discrimination or s.fixed_interval else None
+        self.timers = TimerBank(None, 1) if model is None else self.new_timers(model)
+        self.events = Ring(MAX_WAITING_EVENTS, EVENT)  # the user's
+        self.estimates = Ring(MAX_WAITING_EVENTS, INPUT_EVENT)
+        self.push_lock = threading.Lock()
         self.angles_rad: NDArray[np.float64] | None = None
+        self.borrower: object = None  # The Loop or Simulation that it was last lent to.
         self.in_loop = False
         self.saved_as: object = None  # Identifies the state file that a loop last left.
-        self._out, self._elapsed = self.block["out"], self.call.field("elapsed")
-        inputs = self.block["inputs"]
-        self._scan_index, self._event_count = inputs["scan_index"], inputs["event_count"]
-        self._event_slots = inputs["events"].reshape(-1).view(INPUT_EVENT)
-        self._scan_m = self.block["scan_m"][:0]
-        self._scans: deque[tuple[NDArray[np.float32], Any]] = deque(maxlen=1)
-        self._events: deque[InputEvent] = deque()
-        self._results: deque[InputEvent] = deque()  # The engine's own events, which go first.
-        self._pushed_scans, self._overflowed = 0, False
-        self._needs_care = True  # Until it is False, `step` has more to do than call the tick.
-        self._tick: Callable[[], int] | Any = None
-        self._quiet = Output.of(self._out, self.settings)
-        self.use_timers(TimerBank(None, 1) if model is None else self.new_timers(model))
+        self.failure: str | None = None  # Why the law failed under `step`, if it has.
+        self._out, self._overflowed = self.block["out"], False
+        self._time_s = self._out["time_s"]
+        self.take_back()
 
     @classmethod
-    def from_settings(cls, model: TimeModel | None, settings: EngineSettings) -> "Engine":
-        return cls(model, **msgspec.structs.asdict(settings))
+    def from_settings(
+        cls, model: TimeModel | None, settings: EngineSettings, law: ControlLaw | None = None
+    ) -> "Engine":
+        return cls(model, law=law, **msgspec.structs.asdict(settings))
 
     @property
     def model(self) -> TimeModel | None:
@@ -86,28 +113,24 @@ class Engine(Inputs):
             raise InputError(f"The model comes from calibrate() or load_model(), not {model!r}.")
         return TimerBank(model, 1 + self.settings.intervals)
 
-    def use_timers(self, timers: TimerBank) -> None:
-        self.timers = timers
-        self.call["timers"], self.call["timers_size"] = timers.address, timers.bytes.size
-
     def set_model(self, model: TimeModel) -> None:
         """Perceive with another model. The learners keep what they know."""
-        self._refuse_in_loop("set_model")
-        self.use_timers(self.new_timers(model))
-        if self._scans and self._scans[0][0].size != model.angles_rad.size:
-            self._scans.clear()
-        if self._scan_m.size != model.angles_rad.size:  # No timer may be fed the old scans.
+        harness = self._running_harness("set_model")
+        self.timers = self.new_timers(model)
+        harness.use_timers(self.timers)
+        harness.slot["models"] += 1
+        if self._feed and self._feed.angles_rad.size != model.angles_rad.size:
+            self._feed = None
+            harness.use_feed(None)
+        if self.block["beams"] != model.angles_rad.size:  # No timer may be fed the old scans.
             self.aim(None)
         self.background.use_clock(self.background.new_clock(model))
-        self._results.append((EngineEvent.NEW_MODEL, 0, 0, 0.0, 0.0, 0.0, 0))
-        self._needs_care = True
 
     def aim(self, angles_rad: NDArray[np.float64] | None, motion: bool = False) -> None:
         """Expect scans with these beams, and forget the scans so far."""
         self.angles_rad, wanted = angles_rad, self.settings.motion
-        self.block["beams"] = beams = 0 if angles_rad is None else angles_rad.size
+        self.block["beams"] = 0 if angles_rad is None else angles_rad.size
         self.block["scan_m"] = np.nan
-        self._scan_m = self.block["scan_m"][:beams]
         if angles_rad is not None:
             aim_sight(self.block.children["sight"], angles_rad)
         else:
@@ -119,36 +142,31 @@ class Engine(Inputs):
 
     def push_scan(self, scan: Scan | ArrayLike) -> None:
         """A Scan, or a row of ranges in metres. A step takes the newest one pushed before it."""
-        self._refuse_in_loop("push_scan")
-        model, s = self.timers.model, self.settings
-        ranges_m = checked_ranges(scan, model)
-        if model is not None:
-            angles_rad = model.angles_rad
-        elif isinstance(scan, Scan):
-            angles_rad = check_angles(scan.angles_rad)
-            if angles_rad.size != ranges_m.size:
-                raise InputError(
-                    f"{ranges_m.size} ranges need as many angles, not {angles_rad.size}."
-                )
-        elif s.motion or any(zone.far_m for zone in s.zones.values()):
+        self._claim("push_scan")
+        ranges_m = checked_ranges(scan, self.timers.model)
+        angles_rad = self._angles_of(scan, ranges_m.size)
+        with self.push_lock:
+            feed = self._feed
+            if not (feed and angles_rad.tobytes() == feed.angles_rad.tobytes()):
+                feed = ScanFeed(angles_rad.copy())
+            feed.write(0, ranges_m)
+            self._feed = feed
+            if feed is not self.harness.feed:
+                self._needs_care = True
+
+    def _angles_of(self, scan: Scan | ArrayLike, beams: int) -> NDArray[np.float64]:
+        s = self.settings
+        if model := self.timers.model:
+            return model.angles_rad
+        if isinstance(scan, Scan):
+            if (angles_rad := check_angles(scan.angles_rad)).size != beams:
+                raise InputError(f"{beams} ranges need as many angles, not {angles_rad.size}.")
+            return angles_rad
+        if self.law or s.motion or any(zone.far_m for zone in s.zones.values()):
             raise InputError(
-                "Zones and motion need the beams' angles: push a Scan, or give a model."
+                "Laws, zones and motion need the beams' angles: push a Scan, or give a model."
             )
-        else:
-            angles_rad = None
-        self._scans.append((ranges_m, angles_rad))
-        self._needs_care = True
-
-    def _queue(self, event: InputEvent) -> bool:
-        self._refuse_in_loop("an event")
-        if len(self._events) >= MAX_WAITING_EVENTS:
-            return False
-        self._events.append(event)
-        self._needs_care = True
-        return True
-
-    def _time_s(self) -> float:
-        return float(self._out["time_s"])
+        return full_circle(beams)  # Nothing depends on them.
 
     def step(self, elapsed: int = 1) -> Output:
         """Run one tick. After an overrun, `elapsed` is how many periods passed since the last.
@@ -156,74 +174,38 @@ class Engine(Inputs):
         The work that a loop does on other threads follows the tick. The next step has its results.
         """
         if self._needs_care or elapsed != 1:
-            self._hand_over_inputs(check_integer("elapsed", elapsed, 1, _MAX_ELAPSED))
-            result = self._tick()
-            if result & HAS_WORK and self.background.in_use:
-                self.background.work_now(self.block)
-            self._scan_index[()], self._event_count[()], self._elapsed[()] = NO_SCAN, 0, 1
-        elif (result := self._tick()) == DONE:
+            self._prepare(elapsed)
+        served = self._step()
+        return self._quiet if served == _DONE else self._read_news(served)
+
+    def _prepare(self, elapsed: int) -> None:
+        self._claim("step")
+        harness, reads_clock = self.harness, bool(self.law or self.schedules)
+        if elapsed != 1:
+            harness.call["elapsed"] = check_integer("elapsed", elapsed, 1, _MAX_ELAPSED)
+        # Before the feed is looked at, so that a push from another thread is never overlooked.
+        self._needs_care = reads_clock and self.follows_wall_clock
+        self._step = self._step or harness.stepper()
+        if (feed := self._feed) and feed is not harness.feed:
+            if self.angles_rad is None or not np.array_equal(feed.angles_rad, self.angles_rad):
+                self.aim(feed.angles_rad, motion=bool(self.law))
+            harness.use_feed(feed)
+        if reads_clock and self.follows_wall_clock:
+            harness.follow_wall_clock(self._time_s.item() + elapsed * self.settings.tick_s)
+
+    def _read_news(self, served: int) -> Output:
+        if served == _ONLY_COMMANDS:
+            self._quiet = self._quiet._replace(commands=tuple(self._out["commands"].tolist()))
             return self._quiet
-        elif result & HAS_WORK:
-            self.background.work_now(self.block)
-            self._needs_care = True  # To look at the wall clock.
-        return self._quiet if result & ~HAS_WORK == DONE else self._read_news(result)
-
-    def _hand_over_inputs(self, elapsed: int) -> None:
-        self._refuse_in_loop("step")
-        self._tick = self._tick or ticker(self.call.address)
-        self._needs_care = False  # First, so that a push from another thread is never overlooked.
-        self._elapsed[()] = elapsed
-        if self._scans:
-            ranges_m, angles_rad = self._scans.popleft()
-            if angles_rad is not self.angles_rad or ranges_m.size != self._scan_m.size:
-                self._check_aim(ranges_m.size, angles_rad)
-            self._scan_m[:] = ranges_m
-            self._scan_index[()] = self._pushed_scans
-            self._pushed_scans += 1
-        if self.schedules and self.follows_wall_clock:
-            self._catch_up_with_wall_clock(elapsed)
-        count = 0
-        for queue in (self._results, self._events):
-            while queue and count < MAX_EVENTS:
-                self._event_slots[count] = queue.popleft()
-                count += 1
-        if count:
-            self._event_count[()] = count
-            self._needs_care = True
-
-    def _check_aim(self, beams: int, angles_rad: NDArray[np.float64] | None) -> None:
-        if angles_rad is None:  # Then nothing depends on them.
-            angles_rad = np.linspace(0.0, math.tau, beams, endpoint=False)
-        if self.angles_rad is None or not np.array_equal(angles_rad, self.angles_rad):
-            self.aim(angles_rad)
-
-    def _catch_up_with_wall_clock(self, elapsed: int) -> None:
-        """Never back: steps that outrun it are a simulation's."""
-        ahead_s = elapsed * self.settings.tick_s
-        if (now_s := time.time()) > self._out["wall_s"] + ahead_s + CLOCK_SLACK_S:
-            epoch_s = now_s - self._time_s() - ahead_s
-            self._results.append((EngineEvent.SET_CLOCK, 0, 0, epoch_s, 0.0, 0.0, 0))
-
-    def _read_news(self, result: int) -> Output:
-        if not result:
-            raise RtclockError("The tick failed; the lines above say where.")
-        if result & News.REQUEST:
-            self._results.extend(self.estimates())
-            self._needs_care = True
-        if result & News.CUE_OUTCOME and self._out["cue_overflows"] and not self._overflowed:
+        if served & News.CUE_OUTCOME and self._out["cue_overflows"] and not self._overflowed:
             self._overflowed = True
             warnings.warn(CUE_OVERFLOW, RuntimeWarning, stacklevel=3)
-        output = Output.of(self._out, self.settings)
+        output, law = Output.of(self._out, self.settings), self.harness.compiled_law
+        if law and Fault.LAW in output.faults and not self.failure:
+            self.failure = law.explain_failure(self.block)
+            warnings.warn(f"outputs are held safe: {self.failure}", RuntimeWarning, stacklevel=3)
         self._quiet = output.afterwards()
         return output
-
-    def estimates(self) -> list[InputEvent]:
-        """Those that the latest tick asked for."""
-        return self.timers.estimates(int(self._out["requests"]), int(self._out["slot"]))
-
-    def snapshot(self) -> Snapshot:
-        self._refuse_in_loop("snapshot")
-        return Snapshot.of(self._out, self.block["inputs"]["report"], self.settings)
 
     def save(self, path: FilePath) -> None:
         """Write the model and all that the learners know, replacing `path` atomically."""
@@ -242,39 +224,70 @@ class Engine(Inputs):
             self.memory.take(state, self.block)
         except InputError as error:
             raise InputError(f"The state in {path} does not fit: {error}") from error
+        self._load_state()
         if self.model is None and state.model is not None:
             self.set_model(state.model)
 
+    def _load_state(self) -> None:
+        first = self.memory.first_state()
+        self._out["named_state"][: len(first)] = first
+
+    def law_for(self, law: ControlLaw | LawFunction | None) -> ControlLaw | None:
+        """What a borrower runs: the law that it was given, or else this engine's own."""
+        if law is None:
+            return self.law and self.law.with_params(**self.params)
+        own = as_law(law)
+        if own and own.reads_time:
+            self.settings.require_timing(f"The felt time and intervals of {own.name}")
+        return own
+
     def lend(
-        self, angles_rad: NDArray[np.float64] | None, law: Any, *, needs_scans: bool, silence: bool
-    ) -> list[InputEvent]:
-        """Hand the engine to a loop with this ControlLaw. Returns the events that were waiting."""
+        self,
+        borrower: object,
+        angles_rad: NDArray[np.float64] | None,
+        law: ControlLaw | None,
+        *,
+        needs_scans: bool = True,
+        silence: bool = True,
+    ) -> None:
+        """Hand the engine to another harness, until `take_back`."""
         self._refuse_in_loop("a second Loop")
-        waiting = list(self._events)
-        self._start_afresh(law)
+        self._start_afresh(law, needs_scans, silence)
+        self.harness.use_timers(TimerBank(None, 1))  # The borrower may replace them.
         self.aim(angles_rad, motion=True)
-        clear_faults(self.block)
-        self.block["silence_punishes"], self.block["expects_scans"] = silence, needs_scans
-        self.in_loop = self.block["faults_stop_actions"] = True
-        return waiting
+        self.borrower, self.block["faults_stop_actions"] = borrower, True
 
     def take_back(self) -> None:
-        self._start_afresh(None)
-        self.block["silence_punishes"], self.block["expects_scans"] = True, False
-        self.in_loop = self.block["faults_stop_actions"] = False
-        self.angles_rad = None  # The next pushed scan says what to expect.
+        law = self.law_for(None)
+        self._start_afresh(law, needs_scans=bool(law), silence=True)
+        self.borrower, self.in_loop, self.block["faults_stop_actions"] = None, False, bool(law)
+        self.angles_rad = self.failure = None  # The next pushed scan says what to expect.
+        self.harness = Harness(self, law=law)
+        self._step = None
         self._quiet = Output.of(self._out, self.settings).afterwards()
 
-    def _start_afresh(self, law: Any) -> None:
-        self._needs_care = True
-        for queue in (self._results, self._events, self._scans):
-            queue.clear()
+    def _start_afresh(self, law: ControlLaw | None, needs_scans: bool, silence: bool) -> None:
+        """Of the events that wait, it keeps the user's, unless they are for the law before."""
+        self._needs_care, self._feed = True, None
+        self.estimates.skip_unread()
+        for event in self.events.skip_unread():
+            if event["kind"] != EngineEvent.SET_PARAMETER:
+                self.events.write(0, event)
         interrupt(self.block)
         interrupt_trial(self.block.children["trial"])
+        clear_faults(self.block)
+        self.block["silence_punishes"], self.block["expects_scans"] = silence, needs_scans
         state = self.memory.change_law(law, self.block)
-        load_law(
-            self.block, state, bool(law and law.state_names), [*law.params.values()] if law else []
-        )
+        load_law(self.block, state, [*law.params.values()] if law else [])
+
+    def _running_harness(self, what: str) -> Harness:
+        self._refuse_in_loop(what)
+        return self.harness
+
+    def _claim(self, what: str) -> None:
+        if self.borrower:
+            self._refuse_in_loop(what)
+            self.take_back()  # from a Simulation
 
     def _refuse_in_loop(self, what: str) -> None:
         if self.in_loop:
@@ -282,33 +295,41 @@ class Engine(Inputs):
                 f"A Loop is running this engine: {what} must go through it, or wait for its end."
             )
 
+    def _blocks(self) -> list[Any]:
+        owners = (self, self.events, self.estimates, self.tasks, *self.memory.learners.values())
+        return [owner.block for owner in owners if owner]
+
     def __getstate__(self) -> dict[str, Any]:
         # Its arrays are views of one another and its blocks hold addresses, so a copy is rebuilt.
         self._refuse_in_loop("a copy")
-        plain = (
-            "angles_rad",
-            "follows_wall_clock",
-            "_pushed_scans",
-            "_scans",
-            "_events",
-            "_results",
-        )
+        harness, feed = self.harness, self._feed
+        unread = feed and (feed is not harness.feed or feed.written > harness.slot["scans_seen"])
+        plain = ("angles_rad", "follows_wall_clock", "params", "failure", "_readings")
         return {
-            "arguments": (self.model, self.settings),
-            "fields": self.block.export(),
+            "arguments": (self.model, self.settings, self.law),
+            "blocks": [block.export() for block in self._blocks()],
             "timers": self.timers.bytes,
             "background": self.background.export(),
             "memory": self.memory.export(self.block),
+            "scan": feed and unread and (feed.read(feed.written - 1, 1)[2][0], feed.angles_rad),
+            "harness": (harness.slot["models"] - harness.slot["models_told"], harness.booted_s),
+            "was_lent": bool(self.borrower),
             "plain": {name: getattr(self, name) for name in plain},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        model, settings = state["arguments"]
-        Engine.__init__(self, model, **msgspec.structs.asdict(settings))
-        self.block.restore(state["fields"])
+        model, settings, law = state["arguments"]
+        Engine.__init__(self, model, law=law, **msgspec.structs.asdict(settings))
+        for block, fields in zip(self._blocks(), state["blocks"], strict=True):
+            block.restore(fields)
         self.timers.restore(state["timers"])
         self.background.restore(state["background"])
         self.memory.dormant, self.memory.kept = deepcopy(state["memory"])
+        self.harness.slot["models"], self.harness.booted_s = state["harness"]
         vars(self).update(deepcopy(state["plain"]))
-        self._scan_m = self.block["scan_m"][: self.block["beams"]]
+        if state["was_lent"]:
+            self._load_state()
+            self.take_back()
+        if state["scan"]:
+            self.push_scan(Scan(state["scan"][0], state["scan"][1], 0.0, 0))
         self._quiet = Output.of(self._out, self.settings).afterwards()

@@ -2,7 +2,7 @@
 
 import math
 from collections import namedtuple
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rtclock.engine.settings import EngineSettings
@@ -33,6 +33,7 @@ class Output(NamedTuple):
     cue_action: int | None  # on the tick that the cue agent acts; never 0, which is waiting
     cue_action_number: int
     zones: dict[str, ZoneState]
+    commands: tuple[float, ...]  # the control law's
 
     @classmethod
     def of(cls, record: Any, settings: EngineSettings) -> "Output":
@@ -50,6 +51,7 @@ class Output(NamedTuple):
             out.cue_action or None,
             out.cue_action_number,
             {name: ZoneState(out.zone_states[i]) for i, name in enumerate(settings.zones)},
+            tuple(out.commands.tolist()),
         )
 
     def afterwards(self) -> "Output":
@@ -104,7 +106,7 @@ class Snapshot(NamedTuple):
     intervals: tuple[Estimate | None, ...]
     commands: tuple[float, ...]  # the control law's
     faults: tuple[Fault, ...]
-    state: dict[str, float]  # the control law's, if it is named
+    state: dict[str, float]  # the control law's
     motion: Motion | None
     felt_s: float
     pace: float  # felt over real time; NaN until it is known
@@ -117,7 +119,7 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(
-        cls, record: Any, report: Any, settings: EngineSettings, state_names: Sequence[str] = ()
+        cls, record: Any, report: Any, settings: EngineSettings, state_names: Iterable[str] = ()
     ) -> "Snapshot":
         out, motion = _by_name(record.item()), Motion(*report["motion"].item())
         zones = zip(out.zone_states, out.zone_since_s.tolist(), report["forecasts"], strict=True)

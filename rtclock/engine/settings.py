@@ -1,8 +1,8 @@
-"""An engine's settings. docs/control.md explains each."""
+"""An engine's settings."""
 
 import math
 from keyword import iskeyword
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -11,9 +11,20 @@ from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
 from rtclock.perception.zones import Zone
+from rtclock.settings import about
 
 LEARNERS = ("agent", "period", "automaton", "cue")
 REMEMBERED_ACTS = 1024
+_DURATIONS = (
+    "step_s",
+    "answer_wait_s",
+    "min_gap_s",
+    "reward_wait_s",
+    "max_period_s",
+    "hole_s",
+    "cue_step_s",
+    "cue_trial_s",
+)
 _DAY_S = 86_400.0
 _MIN_RATE_HZ, _MAX_RATE_HZ = 1, 100_000
 
@@ -29,45 +40,72 @@ def check_name(what: str, name: str) -> None:
 
 
 class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    tick_s: float = 0.001
-    seed: int = 0
-    learners: tuple[str, ...] = ("agent", "period")
-    frozen: bool = False
-    intervals: int = 4
-    # A task given here is built in: the engine makes its tones and rewards itself.
-    discrimination: DiscriminationTask | None = None
-    fixed_interval: FixedIntervalTask | None = None
-    step_s: float = 0.375
-    answer_wait_s: float = 2.0
-    min_gap_s: float = 0.25
-    reward_delay_s: float = 0.0
-    reward_wait_s: float = 1.0
-    max_period_s: float = 60.0
-    hold_s: float | None = None
-    search_budget: int = 500
-    hole_s: float = 0.35
-    miss_budget: float = 0.2
-    open_space: bool = False
-    motion: bool | None = None
-    zones: dict[str, Zone] = {}
-    start_cues: tuple[int, ...] = (0,)
-    cue_clock: Literal["wall", "felt"] = "wall"
-    cue_step_s: float = 0.05
-    cue_trial_s: float = 60.0
-    # More arguments for the learners' constructors, in their own steps.
-    agent: dict[str, Any] = {}
-    period_learner: dict[str, Any] = {}
-    automaton: dict[str, Any] = {}
-    cue_agent: dict[str, Any] = {}
+    tick_s: Annotated[float, about("The period of the ticks, from 10 us to 1 s.")] = 0.001
+    seed: Annotated[int, about("For the learners and the built-in tasks.")] = 0
+    frozen: Annotated[
+        bool, about("Act on what was learned, and learn nothing.", "--frozen/--no-frozen")
+    ] = False
+    hole_s: Annotated[float, about("The shortest gap between scans that can stop the robot.")] = (
+        0.35
+    )
+    miss_budget: Annotated[float, about("The share of a second's slots that may be missed.")] = 0.2
+    open_space: Annotated[bool, about("A wide sector without a return is free space.")] = False
+    motion: Annotated[
+        bool | None, about("Run the odometer. Default: in a loop, or with a law.")
+    ] = None
+    zones: Annotated[dict[str, Zone], about("Regions of the scan to watch, by name.")] = {}
+    perceives_time: Annotated[
+        bool | None, about("Time tones and intervals. Default: unless a law has no use for it.")
+    ] = None
+    intervals: Annotated[int, about("How many timers of your own there are, up to 8.")] = 4
+    learners: Annotated[
+        tuple[str, ...],
+        about("From agent, cue, and period or automaton. Beside a law, none.", "--learners", "A,B"),
+    ] = ("agent", "period")
+    discrimination: Annotated[
+        DiscriminationTask | None, about("Make up the tones and rewards of this task.")
+    ] = None
+    fixed_interval: Annotated[
+        FixedIntervalTask | None, about("Make up the rewards of this task.")
+    ] = None
+    step_s: Annotated[
+        float, about("The timing agent's step, unless a built-in task gives one.")
+    ] = 0.375
+    answer_wait_s: Annotated[float, about("How long either agent's action awaits its reward.")] = (
+        2.0
+    )
+    min_gap_s: Annotated[float, about("The least time between acts.")] = 0.25
+    reward_delay_s: Annotated[float, about("The soonest that an act's reward comes.")] = 0.0
+    reward_wait_s: Annotated[float, about("The latest that an act's reward comes.")] = 1.0
+    max_period_s: Annotated[float, about("The longest period of rewards to look for.")] = 60.0
+    hold_s: Annotated[
+        float | None, about("How long a periodic reward waits, if that is known.")
+    ] = None
+    search_budget: Annotated[
+        int, about("Unrewarded acts in a row before a search slows tenfold.")
+    ] = 500
+    start_cues: Annotated[tuple[int, ...], about("The cues that start a cue agent's trial.")] = (0,)
+    cue_clock: Annotated[Literal["wall", "felt"], about("The cue agent's clock: wall or felt.")] = (
+        "wall"
+    )
+    cue_step_s: Annotated[float, about("The cue agent's step, by its clock.")] = 0.05
+    cue_trial_s: Annotated[float, about("The cue agent's longest trial, by its clock.")] = 60.0
+    agent: Annotated[
+        dict[str, Any], about("More arguments for TimingAgent, or a trained one.")
+    ] = {}
+    period_learner: Annotated[dict[str, Any], about("The same for PeriodLearner.")] = {}
+    automaton: Annotated[dict[str, Any], about("The same for SbfAutomaton.")] = {}
+    cue_agent: Annotated[dict[str, Any], about("The same for CueAgent.")] = {}
 
     def __post_init__(self) -> None:
         check_number("tick_s", self.tick_s, 1 / _MAX_RATE_HZ, 1 / _MIN_RATE_HZ)
         check_integer("seed", self.seed)
         check_integer("intervals", self.intervals, 0, MAX_INTERVALS)
         check_number("miss_budget", self.miss_budget, 0, 1, above=True)
-        names = ("step_s", "answer_wait_s", "min_gap_s", "reward_wait_s", "max_period_s", "hole_s")
-        for name in (*names, "cue_step_s", "cue_trial_s", *["hold_s"][: self.hold_s is not None]):
+        for name in _DURATIONS:
             check_number(name, getattr(self, name), 0, _DAY_S, above=True)
+        if self.hold_s is not None:
+            check_number("hold_s", self.hold_s, 0, _DAY_S, above=True)
         if check_number("reward_delay_s", self.reward_delay_s, 0) >= self.reward_wait_s:
             raise InputError(
                 "No reward could be credited: raise reward_wait_s above reward_delay_s."
@@ -86,6 +124,8 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if not isinstance(getattr(self, name), kind | None):
                 raise InputError(f"{name} must be a {kind.__name__} or None.")
         self._check_cues_and_zones()
+        if self.needs_timing:
+            self.require_timing("The timing agent, tones and felt time")
 
     def _check_cues_and_zones(self) -> None:
         if self.cue_clock not in ("wall", "felt"):
@@ -109,6 +149,16 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def decision_s(self) -> float:
         return self.discrimination.step_s if self.discrimination else self.step_s
+
+    @property
+    def needs_timing(self) -> bool:
+        """Whether some other setting needs `perceives_time`."""
+        tones = self.discrimination or any(zone.tones for zone in self.zones.values())
+        return bool(tones) or "agent" in self.learners or self.cue_clock == "felt"
+
+    def require_timing(self, what: str) -> None:
+        if self.perceives_time is False:
+            raise InputError(f"{what} need an engine that is built with perceives_time=True.")
 
     def slots(self, seconds: float) -> int:
         """The fewest whole ticks that last this long."""

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from rtclock.primitives.block import BLOCK, array, layout
+from rtclock.primitives.block import BLOCK, array, bounded, layout, rebuilt
+from rtclock.scans import MAX_BEAMS
 
 MAX_EVENTS = 8  # in one tick; more wait for the next
 MAX_SECTORS = 288  # in one tick: a whole turn of the finest sensor
 MAX_INTERVALS = MAX_ZONES = MAX_CUES = LAW_COMMANDS = 8
 MAX_NAMES = 32  # of a law's state, and of its parameters
+MAX_REWARD = 1e6
 NO_SCAN = -1
 NO_ACTION = -1
+LONG_AGO = -(2**60)  # The slot of what has never happened.
 as_int: Any = np.int64  # A literal or an int32 would compile its callee a second time.
 
 
@@ -31,6 +34,9 @@ class EngineEvent(IntEnum):
     SET_CLOCK = 21  # value: the wall clock's time when `time_s` was 0
     ZONE_IN_VIEW = 22  # channel: the zone; value: 1 or 0
     ZONE_OBSERVED = 23  # channel: the zone; value: 1 for open, or 0
+    # From the built-in tasks, which know more than a rig tells.
+    JUDGED = 24  # Just before an answer's reward. value: 1 if it was correct; number: 1 for a probe
+    OFFERED = 25  # number: how many periodic rewards have just come
 
 
 class News(IntEnum):
@@ -92,6 +98,8 @@ INPUT_EVENT = layout(
     informative=np.int64,
 )
 
+InputEvent = tuple[int, int, int, float, float, float, int]
+
 # The sensor's, by the odometer: its pose since the first scan, and its velocity in its own frame.
 MOTION_FIELDS = (
     *("x_m", "y_m", "heading_rad", "forward_m_s", "left_m_s", "turn_rad_s", "quality"),
@@ -122,20 +130,18 @@ INPUTS = layout(
 # A control law sees this record as `now`. Each group is written by the part that it names.
 OUTPUTS = layout(
     # tick.py
-    slot=np.int64,
+    slot=bounded(np.int64),
     elapsed=np.int64,
     elapsed_s=np.float64,
     time_s=np.float64,
     news=np.int64,  # Every part adds its bits,
     actions=np.int64,  # and every learner takes its actions' numbers from this count.
     unclaimed_rewards=np.int64,
-    # clocks
     wall_s=np.float64,
-    felt_s=np.float64,
+    felt_s=bounded(np.float64),
     pace=np.float64,
-    # arrivals
-    scans=np.int64,
     # safety
+    scans=np.int64,
     faults=np.int64,
     # timers
     requests=np.int64,
@@ -160,7 +166,7 @@ OUTPUTS = layout(
     act_now=np.int64,
     act_number=np.int64,
     act_reward=np.float64,
-    acts=np.int64,
+    acts=bounded(np.int64),
     rewarded_acts=np.int64,
     offered=np.int64,
     # cues
@@ -182,18 +188,18 @@ OUTPUTS = layout(
 
 ENGINE = layout(
     # Written between ticks, by whoever runs them
-    inputs=INPUTS,
-    beams=np.int64,
+    inputs=rebuilt(INPUTS),
+    beams=bounded(np.int64, 0, MAX_BEAMS),
     scan_m=array(np.float32),
-    sectors=array(np.uint8, ndim=2),
-    tick_s=np.float64,
+    sectors=rebuilt(array(np.uint8, ndim=2)),
+    tick_s=rebuilt(np.float64),
     silence_punishes=np.bool_,  # An action whose outcome never comes earned nothing.
     expects_scans=np.bool_,
     faults_stop_actions=np.bool_,
     # Written by the tick. Each part's layout is in its module, in parts/.
+    has_model=rebuilt(np.bool_),
+    epoch_s=np.float64,  # The wall clock's time when `time_s` was 0.
     out=OUTPUTS,
-    clocks=BLOCK,
-    arrivals=BLOCK,
     sight=BLOCK,
     safety=BLOCK,
     zones=BLOCK,
@@ -204,9 +210,18 @@ ENGINE = layout(
     law=BLOCK,
 )
 
-# The tick's one argument: addresses, which are no part of the state. 0 means no timers, or no law.
+# The tick's one argument: addresses, which are no part of the state.
 CALL = layout(
-    engine=np.int64, timers=np.int64, timers_size=np.int64, law=np.int64, elapsed=np.int64
+    engine=np.int64,
+    elapsed=np.int64,
+    timers=np.int64,
+    timers_size=np.int64,  # 0 without a model
+    law=np.int64,  # From here on they are entry points, and 0 for a part that is off.
+    serve_zones=np.int64,
+    serve_trial=np.int64,
+    serve_timers=np.int64,
+    serve_acts=np.int64,
+    serve_cues=np.int64,
 )
 
 

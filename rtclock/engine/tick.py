@@ -1,107 +1,145 @@
 """One tick: a pure function of the engine's state, the slots elapsed and the inputs.
 
-The loop, replay and `Engine.step` all call it. Its work is bounded, whatever `elapsed` is.
-
-A learner's part joins it by three functions: `reward_*` claims a reward or declines it, `drop_*`
-forgets what is under way, and `advance_*` lets the time pass.
+Its work is bounded, whatever `elapsed` is. This module also puts its parts together in one block.
 """
 
-from collections.abc import Callable
-from functools import partial
+import math
+from collections.abc import Mapping
+from typing import Any
 
-from rtclock.engine.parts.acts import advance_acts, drop_acts, reward_act
-from rtclock.engine.parts.arrivals import note_arrival
-from rtclock.engine.parts.clocks import advance_clocks, set_wall_clock
-from rtclock.engine.parts.cues import advance_cues, drop_cue_trial, reward_cue_trial, set_cue
-from rtclock.engine.parts.law import run_law, set_parameter, take_ask
-from rtclock.engine.parts.safety import find_faults
-from rtclock.engine.parts.sight import look
-from rtclock.engine.parts.timers import TRIAL_TIMER, hear_interval, note_new_model, run_timers
-from rtclock.engine.parts.trial import (
-    advance_trial,
-    drop_trial,
-    hear_tone,
-    hear_trial_estimate,
-    reward_trial,
+import numpy as np
+
+from rtclock.engine.parts.acts import build_acts, interrupt_acts, serve_acts
+from rtclock.engine.parts.cues import build_cues, interrupt_cues, serve_cues, set_cue
+from rtclock.engine.parts.law import build_law, run_law, set_parameter, take_ask
+from rtclock.engine.parts.safety import build_safety, find_faults, forget_arrivals, note_arrival
+from rtclock.engine.parts.sight import build_sight, look
+from rtclock.engine.parts.timers import build_timers, interrupt_timers
+from rtclock.engine.parts.trial import build_trial, serve_trial
+from rtclock.engine.parts.turns import give_turn
+from rtclock.engine.parts.zones import build_zones, interrupt_zones, serve_zones
+from rtclock.engine.settings import EngineSettings
+from rtclock.engine.state import (
+    ENGINE,
+    INPUT_EVENT,
+    MAX_CUES,
+    MAX_SECTORS,
+    MAX_ZONES,
+    NO_ACTION,
+    NO_SCAN,
+    EngineEvent,
+    News,
+    as_int,
+    unknown_report,
 )
-from rtclock.engine.parts.zones import ZONES, advance_zones, hear_zone
-from rtclock.engine.state import CALL, ENGINE, INPUT_EVENT, NO_SCAN, EngineEvent, News, as_int
+from rtclock.errors import InputError
 from rtclock.events import Event
-from rtclock.primitives.block import Record
-from rtclock.primitives.jit import compiled, entry_point, helper, kernel
-from rtclock.primitives.memory import bytes_at, call_address, header, stack_record, view
+from rtclock.feed import SECTOR
+from rtclock.primitives.block import Block, Record
+from rtclock.primitives.jit import entry_point, helper
+from rtclock.primitives.memory import header, record_at, stack_record
+from rtclock.scans import MAX_BEAMS
 
-# Beside its news, a tick returns these bits. 0 would mean that it raised.
-DONE, HAS_WORK = 1 << 30, 1 << 31
+
+def build_block(s: EngineSettings, learners: Mapping[str, Any]) -> Block:
+    """`learners` are those that are on. Their own blocks move into it."""
+    blocks = {name: learner.block for name, learner in learners.items()}
+    cues = learners["cue_agent"].settings["cues"] if "cue_agent" in learners else 0
+    if cues > MAX_CUES:
+        raise InputError(f"An engine has at most {MAX_CUES} cues, and this cue agent has {cues}.")
+    block = Block(
+        ENGINE,
+        scan_m=np.full(MAX_BEAMS, np.nan, np.float32),
+        sectors=(MAX_SECTORS, SECTOR.itemsize),
+        tick_s=s.tick_s,
+        sight=build_sight(s),
+        safety=build_safety(s),
+        zones=build_zones(s),
+        timers=build_timers(s),
+        trial=build_trial(s, blocks.get("agent")),
+        acts=build_acts(s, blocks.get("automaton") or blocks.get("period_learner")),
+        cues=build_cues(s, blocks.get("cue_agent"), cues),
+        law=build_law(),
+    )
+    block["inputs"]["scan_index"], block["inputs"]["report"] = NO_SCAN, unknown_report()
+    out = block["out"]
+    out["action"] = NO_ACTION
+    for name in ("interval_s", "seconds", "low", "high", "reward", "intervals", "pace"):
+        out[name] = math.nan
+    return block
+
+
+def switch_on_parts(call: np.ndarray, s: EngineSettings) -> None:
+    """Compile or load the parts that are on, and put their addresses into a CALL."""
+    for serve, on in (
+        (serve_zones, s.zones),
+        (serve_trial, s.perceives_time),
+        (serve_acts, {"period", "automaton"} & set(s.learners)),
+        (serve_cues, "cue" in s.learners),
+    ):
+        call[serve.__name__] = entry_point(serve) if on else 0
+
+
+def interrupt(block: Block) -> None:
+    """An unknown time has passed since the last tick, so nothing under way carries over."""
+    forget_arrivals(block.children["safety"])
+    interrupt_timers(block.children["timers"])
+    interrupt_acts(block.children["acts"])
+    interrupt_cues(block)
+    interrupt_zones(block)
 
 
 @helper
-def _take_event(e: Record, event: Record, has_model: bool) -> None:
-    kind = event.kind
-    if kind == Event.TONE:
-        hear_tone(e, event.number, has_model)
-    elif kind == Event.REWARD:
-        if not (reward_trial(e, event) or reward_cue_trial(e, event) or reward_act(e, event)):
-            e.out.unclaimed_rewards += event.value > 0
-    elif kind == Event.LOST:
-        drop_trial(e)
-        drop_cue_trial(e)
-        drop_acts(e)
-    elif kind == Event.CUE:
+def _set_wall_clock(e: Record, epoch_s: float) -> None:
+    for zone in range(MAX_ZONES):  # How long ago each changed is as true as before.
+        e.out.zone_since_s[zone] += epoch_s - e.epoch_s
+    e.epoch_s, e.out.wall_s = epoch_s, epoch_s + e.out.time_s
+
+
+@helper
+def _take_event(call: Record, e: Record, event: Record) -> None:
+    if event.kind == Event.CUE:
         set_cue(e, as_int(event.channel), event.value > 0.5, event.number == 0)
-    elif kind == EngineEvent.NEW_MODEL:
-        note_new_model(e)  # The trial goes on, so that its second tone is not taken for a first.
-    elif kind == EngineEvent.ESTIMATE and event.channel == TRIAL_TIMER:
-        hear_trial_estimate(e, event)
-    elif EngineEvent.ESTIMATE <= kind <= EngineEvent.READ_INTERVAL:
-        hear_interval(e, event, has_model)
-    elif kind == EngineEvent.SET_PARAMETER:
+    elif event.kind == EngineEvent.SET_PARAMETER:
         set_parameter(e, event)
-    elif kind == EngineEvent.SET_CLOCK:
-        set_wall_clock(e, event.value)
-    elif EngineEvent.ZONE_IN_VIEW <= kind <= EngineEvent.ZONE_OBSERVED:
-        hear_zone(e, event, has_model)
+    elif event.kind == EngineEvent.SET_CLOCK:
+        _set_wall_clock(e, event.value)
+    elif event.kind:
+        for part in (call.serve_trial, call.serve_cues, call.serve_acts, call.serve_zones):
+            if give_turn(call, part, event):
+                return
+        e.out.unclaimed_rewards += event.kind == Event.REWARD and event.value > 0
 
 
-def tick(address: int) -> int:
-    """Given a CALL, advance by `elapsed` slots, take `inputs`, write `out` and return its news."""
-    call = header(bytes_at(address, 0), CALL)
-    e = header(bytes_at(call.engine, 0), ENGINE)
-    out, has_model, faults_before = e.out, call.timers_size > 0, e.out.faults
-    has_zones = view(header(view(e.zones), ZONES).zones).size > 0
+@helper
+def tick(call: Record) -> bool:
+    """Advance by `elapsed` slots, take `inputs` and write `out`. Says whether workers have work."""
+    e = record_at(call.engine, ENGINE)
+    out, faults_before = e.out, e.out.faults
+    e.has_model = call.timers_size > 0
     out.slot += call.elapsed
     out.elapsed, out.elapsed_s = call.elapsed, call.elapsed * e.tick_s
     out.time_s = out.slot * e.tick_s
+    out.wall_s, out.pace = e.epoch_s + out.time_s, e.inputs.report.pace
+    # Felt time runs on between scans at the latest pace, and like a clock until there is one.
+    out.felt_s += out.elapsed_s * (1.0 if math.isnan(out.pace) else out.pace)
     out.news = out.requests = 0
-    advance_clocks(e)
-    note_arrival(e)
-    look(e, has_zones or call.law != 0)
+    look(e, call.serve_zones != 0 or call.law != 0, int(note_arrival(e)))
     find_faults(e)
 
     asked, asks = stack_record(INPUT_EVENT), 0
     while call.law and take_ask(e, asks, asked):
-        _take_event(e, asked, has_model)
+        _take_event(call, e, asked)
         asks += 1
     for index in range(e.inputs.event_count):
-        _take_event(e, header(e.inputs.events[index], INPUT_EVENT), has_model)
-    has_work = (has_zones and advance_zones(e, has_model)) or e.inputs.scan_index != NO_SCAN
-    advance_trial(e, has_model)
-    if has_model:
-        run_timers(e, bytes_at(call.timers, call.timers_size))
-    advance_acts(e)
-    advance_cues(e)
+        _take_event(call, e, header(e.inputs.events[index], INPUT_EVENT))
+    advance = stack_record(INPUT_EVENT)
+    zones_have_work = give_turn(call, call.serve_zones, advance)
+    serve_timers = call.serve_timers if e.has_model else 0
+    for part in (call.serve_trial, serve_timers, call.serve_acts, call.serve_cues):
+        give_turn(call, part, advance)
     if call.law:
         run_law(e, call.law)
     if out.faults != faults_before:
         out.news |= News.FAULT
-    return out.news | DONE | (HAS_WORK if has_work else 0)
-
-
-@kernel
-def _call(function: int, argument: int) -> int:
-    return call_address(function, argument)
-
-
-def ticker(call_at: int) -> Callable[[], int]:
-    """Ticks with the CALL at this address. Checking types would take longer than a quiet tick."""
-    return partial(compiled(_call, "(int64, int64)"), entry_point(tick), call_at)
+    return zones_have_work or e.inputs.scan_index != NO_SCAN

@@ -27,7 +27,14 @@ from rtclock.perception.timer.interval_timer import scratch_block, timer_block
 from rtclock.perception.timer.kernel import TIMER, timer_weigh_ou
 from rtclock.primitives.block import BLOCK, Block, Record, array, layout
 from rtclock.primitives.jit import entry_point, helper
-from rtclock.primitives.memory import address_of, bytes_at, call_address, copy_bytes, header, view
+from rtclock.primitives.memory import (
+    address_of,
+    call_address,
+    copy_bytes,
+    header,
+    record_at,
+    view,
+)
 from rtclock.scans import Floats, Scan
 
 _SHORTEST_S, _LONGEST_S = 0.002, 10.0
@@ -165,7 +172,7 @@ _SLOWEST_PLAN = 0.5  # Windows are never planned for a slower pace, or a crawl w
 
 def felt_clock_update(address: int) -> int:
     """Take the scan in the FELT_CLOCK block at this address. For `call_address`."""
-    c = header(bytes_at(address, 0), FELT_CLOCK)
+    c = record_at(address, FELT_CLOCK)
     s, w = header(view(c.timer), TIMER), header(view(c.scratch), SCRATCH)
     elapsed = periods_elapsed(c.scans_elapsed) if c.scans else 0.0
     c.scans += 1

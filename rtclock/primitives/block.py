@@ -35,6 +35,16 @@ def array(dtype: DTypeLike, ndim: int = 1) -> np.dtype:
 BLOCK = array(np.uint8)
 
 
+def rebuilt(dtype: DTypeLike) -> np.dtype:
+    """Marks a setting or workspace, which no log holds: replay builds its own."""
+    return np.dtype(dtype, metadata={"rebuilt": True})
+
+
+def bounded(dtype: DTypeLike, low: float = 0, high: float = 2**50) -> np.dtype:
+    """Marks state that could choose an address or the length of a loop. Replay checks it."""
+    return np.dtype(dtype, metadata={"bounds": (low, high)})
+
+
 def aligned_size(size: int) -> int:
     return -(-size // _ALIGNMENT) * _ALIGNMENT
 

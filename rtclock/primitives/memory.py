@@ -46,6 +46,16 @@ def header(_: Any, block: Any, layout: Any) -> Any:
 
 
 @intrinsic
+def record_at(_: Any, address: Any, layout: Any) -> Any:
+    """record_at(address, LAYOUT): the record there. Its owner must keep it alive."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return layout.dtype(types.int64, layout), generate
+
+
+@intrinsic
 def view(_: Any, span: Any) -> Any:
     """view(record.field): the array behind an `array(...)` field."""
     name = next(name for name in span.fields if name != "offset")

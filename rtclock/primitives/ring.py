@@ -121,6 +121,13 @@ class Ring:
         first, count = _read(self.block.bytes, index, stamps, rows)
         return first, stamps[:count], items[:count]
 
+    def skip_unread(self) -> NDArray[Any]:
+        """Acknowledge all that waits, and return it. No other reader may be at work."""
+        first, self.block["acknowledged"] = self.block["acknowledged"], self.written
+        return (
+            self.read(first, self.capacity)[2] if first < self.written else np.empty(0, self.dtype)
+        )
+
 
 class RingReader:
     """One reader's place in a ring. It starts after what was already written."""

@@ -21,7 +21,7 @@ class Slot:
         self.disconnected, self.pace = False, math.nan
         # In the order in which they are served.
         self.events: dict[str, deque[Event]] = {
-            sender: deque() for sender in ("model", "user", "estimator", "link")
+            sender: deque() for sender in ("model", "estimator", "user", "link")
         }
         self._heartbeat_ns = -math.inf
 

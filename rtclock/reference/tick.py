@@ -5,6 +5,7 @@ it was given, and estimates and the pace come in as inputs. Times are in slots.
 """
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -18,6 +19,15 @@ _COUNTS = """slot elapsed actions unclaimed_rewards scans tone informative actio
     episodes correct skipped act_now act_number act_reward acts rewarded_acts cue_action felt_s
     cue_action_number cue_reward cue_trials rewarded_cue_trials skipped_cue_trials cue_overflows"""
 _UNKNOWNS = "interval_s seconds low high reward"
+
+
+def scan_period(gaps: Sequence[float]) -> float:
+    """The mean gap, with one in which scans were lost counted as several."""
+    usual = statistics.median_high(gaps)
+    usual = usual if usual >= statistics.fmean(gaps) / 4 else statistics.fmean(gaps)
+    runs = (gaps[first:last] for last in range(len(gaps) + 1) for first in range(last + 1))
+    lateness = max(len(run) - sum(run) / usual for run in runs)
+    return sum(gaps) / sum(max(1, math.floor(gap / usual - lateness + 0.5 + 1e-9)) for gap in gaps)
 
 
 @dataclass
@@ -116,7 +126,9 @@ class Engine:
         self.zones = [Zone(self, zone) for zone in s.zones.values()]
         self.latest_m: Sequence[float] = []
         self.scanned = -math.inf
-        self.usual_gap = self.epoch_s = self.missed = self.driven_unchanged = 0.0
+        self.gaps: list[float] = []
+        self.arrived = 0
+        self.period = self.epoch_s = self.missed = self.driven_unchanged = 0.0
 
     @property
     def has_model(self) -> bool:
@@ -124,7 +136,7 @@ class Engine:
 
     @property
     def hole_limit(self) -> float:
-        return max(self.slots(self.s.hole_s), min(3.5 * self.usual_gap, 0.9 / self.s.tick_s))
+        return max(self.slots(self.s.hole_s), min(3.5 * self.period, 0.9 / self.s.tick_s))
 
     def slots(self, seconds: float) -> int:
         return math.ceil(seconds / self.s.tick_s - 1e-6)
@@ -179,11 +191,13 @@ class Engine:
             out.news.add("FAULT")
 
     def _note_scan(self, scan_m: Sequence[float]) -> None:
-        gap, limit = self.out.slot - self.scanned, self.hole_limit
-        if gap <= max(self.slots(self.s.hole_s), 0.9 / self.s.tick_s):
-            self.usual_gap = self.usual_gap or gap
-            self.usual_gap += 0.1 * (min(gap, limit) - self.usual_gap)
-        self.latest_m, self.scanned = scan_m, self.out.slot
+        if self.arrived and self.out.slot - self.arrived <= max(
+            self.slots(self.s.hole_s), 0.9 / self.s.tick_s
+        ):
+            longest = 8 * self.period if len(self.gaps) >= 8 else math.inf
+            self.gaps = [*self.gaps[-31:], min(self.out.slot - self.arrived, longest)]
+            self.period = scan_period(self.gaps)
+        self.latest_m, self.scanned, self.arrived = scan_m, self.out.slot, self.out.slot
         self.out.scans += 1
 
     def _scan_faults(self) -> set[str]:
@@ -231,6 +245,8 @@ class Engine:
             case "SET_PARAMETER" if self.law:
                 setattr(self.law.params, [*vars(self.law.params)][event.channel], event.value)
             case "SET_CLOCK":
+                for zone in self.zones:
+                    zone.since_s += event.value - self.epoch_s
                 self.epoch_s, self.out.wall_s = event.value, event.value + self.out.time_s
             case "ZONE_IN_VIEW":
                 self.zones[event.channel].in_view = bool(event.value)
@@ -256,7 +272,7 @@ class Engine:
         if timer.starting and not is_read:
             timer.starting, timer.running, timer.holed = False, True, False
             timer.started, timer.fed, timer.scans = now, now, []
-            has_scan = now - self.scanned <= math.ceil(1.5 * self.usual_gap or self.hole_limit)
+            has_scan = now - self.scanned <= math.ceil(1.5 * self.period or self.hole_limit)
         if timer.running:
             timer.holed |= now - timer.fed > self.hole_limit
             if has_scan:

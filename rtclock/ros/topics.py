@@ -53,7 +53,7 @@ class RosTopics:
         self._faults: tuple[Any, ...] = ()
 
     def __enter__(self) -> Self:
-        self._journal = RingReader(self._loop._harness.journal)
+        self._journal = RingReader(self._loop.journal)
         with ExitStack() as stack:
             node = stack.enter_context(self.node)
             for name, (kind, topic) in self._outputs().items():

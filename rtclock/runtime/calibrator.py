@@ -5,11 +5,10 @@ from collections import deque
 
 import numpy as np
 
-from rtclock.feed import ScanFeed
+from rtclock.feed import ScanFeed, Source
 from rtclock.perception.calibration.calibrate import CalibrationError, calibrate
 from rtclock.perception.calibration.evaluation import beats_guess
 from rtclock.primitives.ring import RingReader
-from rtclock.runtime.interfaces import Source
 from rtclock.runtime.services import Warnings, log
 from rtclock.runtime.timed.thread import TimedThread
 from rtclock.scans import Recording
@@ -44,7 +43,7 @@ class Calibrator(threading.Thread):
         try:
             known = self._source.calibration_scans() if self._source else None
             if known is not None and len(known):
-                log.info("calibrating in the background; trials begin once there is a model")
+                log.info("calibrating its sense of time in the background")
                 within = known.times_s - known.times_s[0] <= _WINDOW * self._max_interval_s
                 if self._adopt(known[: int(within.sum())]):
                     return

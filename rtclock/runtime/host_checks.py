@@ -146,7 +146,7 @@ def check_cache(folder: Path) -> Check:
         found = f"{folder} cannot be written, so every start compiles afresh"
         fix = "Set NUMBA_CACHE_DIR to a folder of your own, then run: rtclock warm-up"
         return Check(name, "advice", found, fix)
-    loop = _PACKAGE / ("runtime/timed/hard_loop.py" if libc.AVAILABLE else "engine/tick.py")
+    loop = _PACKAGE / ("runtime/timed/paced.py" if libc.AVAILABLE else "engine/harness.py")
     install = install_folder(folder)
     if damaged := [entry for entry in install.glob("*/*.nbc") if read_entry(entry) is None]:
         found = f"{folder} has damaged entries ({len(damaged)}), which a start will compile again"

@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
+from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import ControlLaw
-from rtclock.engine.law.robot import Robot
+from rtclock.engine.robot import Robot
 from rtclock.engine.state import News
 from rtclock.errors import InputError, RtclockError
 from rtclock.models.agents.discrimination_task import DiscriminationTask

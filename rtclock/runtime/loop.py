@@ -7,22 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import Self
 
+from rtclock.engine.control_law import ControlLaw, LawFunction
+from rtclock.engine.controls import Controls, checked_ranges
 from rtclock.engine.engine import Engine
-from rtclock.engine.inputs import CLOCK_SLACK_S, checked_ranges
-from rtclock.engine.law.control_law import ControlLaw, LawFunction
 from rtclock.engine.output import Output
-from rtclock.engine.state import EngineEvent
-from rtclock.engine.timer_bank import InputEvent
-from rtclock.errors import InputError, RtclockError, check_settings, require_extra
-from rtclock.feed import ScanFeed
+from rtclock.errors import InputError, RtclockError, require_extra
+from rtclock.events import Link
+from rtclock.feed import ScanFeed, Source
 from rtclock.perception.model import TimeModel
+from rtclock.primitives.ring import Ring
 from rtclock.runtime import watch
-from rtclock.runtime.interfaces import Link, Source
-from rtclock.runtime.runner import Runner
 from rtclock.runtime.services import Warnings, repeating
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.signals import exit_on_sigterm
@@ -31,6 +28,7 @@ from rtclock.runtime.timed.realtime import locked_memory
 from rtclock.runtime.timed.thread import TimedThread
 from rtclock.runtime.timing import Timing
 from rtclock.scans import Scan
+from rtclock.settings import check_settings
 from rtclock.storage import LOG, check_replaceable
 
 
@@ -45,7 +43,7 @@ def _check_log_path(path: str, options: LoopSettings) -> None:
         raise InputError(f"{path} cannot be both the log and the state file.")
 
 
-class Loop(Runner):
+class Loop(Controls):
     """`with Loop(engine, source=lidar) as loop:` ticks every `tick_s` until the block ends.
 
     The source and the link must be open already. The keyword settings are the fields of
@@ -60,7 +58,10 @@ class Loop(Runner):
         law: ControlLaw | LawFunction | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(engine, law)
+        if not isinstance(engine, Engine):
+            raise InputError(f"A Loop needs an rtclock.Engine, not a {type(engine).__name__}.")
+        super().__init__(engine.settings, engine.law_for(law))
+        self.engine, self.follows_wall_clock = engine, engine.follows_wall_clock
         for name in ("record", "state"):
             if settings.get(name) is not None:
                 settings[name] = os.fspath(settings[name])
@@ -90,7 +91,6 @@ class Loop(Runner):
         self.view_url: str | None = None  # Where a viewer connects, once the loop has started.
         self._warn = Warnings()
         self._calibrators: list[Any] = []
-        self._law_state = np.empty(0)
         self._locked = "none"
         self._timed: TimedThread | None = None
 
@@ -102,18 +102,18 @@ class Loop(Runner):
             if self.options.state:
                 stack.enter_context(claim_state(self.options.state, self.engine))
             feed = self._choose_feed()
-            waiting = self.engine.lend(
+            self.engine.lend(
+                self,
                 feed.angles_rad if feed else None,
                 self.law,
                 needs_scans=bool(self.source or (self.law and feed)),
                 silence=not (self.link and getattr(self.link, "reports_outcomes", True)),
             )
+            self.engine.in_loop = True
             stack.callback(self._give_engine_back)
             self._scans_before = int(self.engine.block["out"]["scans"])
             self._timed = TimedThread(self.engine, self.options, feed, self.link, self.law)
-            self._timed.compile()
-            for event in waiting:
-                self._queue(event)
+            self._timed.compile_threads()
             self._start(self._timed, stack)
             self._stack = stack.pop_all()
         return self
@@ -131,7 +131,8 @@ class Loop(Runner):
         return self.source.feed
 
     def _give_engine_back(self) -> None:
-        self._law_state = self.engine.block.children["law"]["state"].copy()
+        if self._timed and self._timed.started:
+            self.engine.events.skip_unread()
         self.engine.follows_wall_clock = self.follows_wall_clock
         self.engine.take_back()
 
@@ -173,7 +174,7 @@ class Loop(Runner):
             begin()
         while thread.running and not thread.news.wait(0.0005):
             pass
-        if self.engine.model is None and thread.feed:
+        if self.settings.perceives_time and self.engine.model is None and thread.feed:
             self.recalibrate()
 
     def _look(self) -> None:
@@ -182,15 +183,14 @@ class Loop(Runner):
             self._follow_wall_clock()
 
     def _follow_wall_clock(self) -> None:
-        now, now_s = self.snapshot(), time.time()
-        journal = self._thread.journal
-        if journal.written:  # Date the snapshot, which may be a tick or a stall old.
-            entry = journal.read(journal.written - 1, 1)[2]
-            now_s -= (time.monotonic_ns() - int(entry["began_ns"][0])) / 1e9
-            now = now._replace(time_s=entry["out"]["time_s"][0], wall_s=entry["out"]["wall_s"][0])
-        slack_s = CLOCK_SLACK_S + self.settings.tick_s
-        if self.follows_wall_clock and abs(now_s - now.wall_s) > slack_s:
-            Runner._queue(self, (EngineEvent.SET_CLOCK, 0, 0, now_s - now.time_s, 0.0, 0.0, 0))
+        if not self.follows_wall_clock:
+            return
+        if (entry := self._thread.latest_entry()) is None:
+            time_s = self.snapshot().time_s
+        else:  # It may be a tick or a stall old.
+            began_s = (time.monotonic_ns() - entry["began_ns"]) / 1e9
+            time_s = float(entry["out"]["time_s"] + began_s)
+        self._thread.follow_wall_clock(time_s)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._stack.close()
@@ -203,9 +203,15 @@ class Loop(Runner):
             raise RtclockError("The loop has not started: use it in a `with` block.")
         return self._timed
 
-    @property
-    def _harness(self) -> TimedThread:
+    def _running_harness(self, what: str) -> TimedThread:
+        if what == "an event" and self._thread.finished.is_set():
+            raise RtclockError("The loop has ended, so nothing would take this event.")
         return self._thread
+
+    @property
+    def journal(self) -> Ring:
+        """A JOURNAL record for each of the latest ticks."""
+        return self._thread.journal
 
     @property
     def running(self) -> bool:
@@ -221,17 +227,12 @@ class Loop(Runner):
         """Wait for the loop to reach its `duration_s`. Returns whether it has ended."""
         return self._thread.finished.wait(timeout_s)
 
-    def _queue(self, event: InputEvent) -> bool:
-        if self._thread.finished.is_set():
-            raise RtclockError("The loop has ended, so nothing would take this event.")
-        return super()._queue(event)
-
     def push_scan(self, scan: Scan | ArrayLike) -> None:
         """For a loop with a model and no source: a scan from anywhere, such as a ROS callback."""
         if self.source is not None or self._thread.feed is None:
             raise InputError("push_scan is for a loop that has a model and no source.")
         ranges_m = checked_ranges(scan, self.engine.model)
-        with self._push_lock:
+        with self.engine.push_lock:
             self._thread.feed.write(time.monotonic_ns(), ranges_m)
 
     def set_model(self, model: TimeModel) -> None:
@@ -249,6 +250,7 @@ class Loop(Runner):
         from rtclock.runtime.calibrator import Calibrator
 
         thread = self._thread
+        self.settings.require_timing("Models")
         if thread.feed is None:
             raise InputError("This loop has no scans to calibrate on: give it a source.")
         self._cancel_calibration()
@@ -277,17 +279,10 @@ class Loop(Runner):
         """
         deadline_s = time.monotonic() + timeout_s
         while True:
-            running, found = self.running, self._unread_news()
+            running, found = self.running, self._thread.unread_news()
             if found or not running or time.monotonic() >= deadline_s:
                 return found
             self._thread.news.wait(deadline_s - time.monotonic())
-
-    def law_state(self) -> np.ndarray:
-        """A copy of the control law's own numbers, taken between two ticks."""
-        state = self._law_state
-        if not state.size:
-            state = self.engine.block.over(self._thread.copy_state().bytes).children["law"]["state"]
-        return state[: self.law.state.size if self.law else 0].copy()
 
     def timing(self) -> Timing:
         thread = self._thread

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rtclock.engine.law.control_law import ControlLaw, LawFunction
+from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.errors import require_extra
 from rtclock.storage import FilePath
 

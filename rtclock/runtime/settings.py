@@ -1,8 +1,11 @@
-"""A loop's settings. docs/running.md explains each."""
+"""A loop's settings."""
+
+from typing import Annotated
 
 import msgspec
 
 from rtclock.errors import InputError, check_integer, check_number
+from rtclock.settings import about
 
 TASKS = ("discrimination", "fixed-interval", "both", "cue")
 
@@ -16,21 +19,45 @@ def view_address(view: str) -> tuple[str, int]:
 
 
 class LoopSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    duration_s: float | None = None
-    task: str | None = None  # whose actions, tones and rewards go out over the link
-    priority: int = 50
-    cpu: int | None = None
-    spin: bool = True
-    soft: bool = False
-    lock_all_memory: bool = False  # The whole process, and for good: only its owner may ask.
-    record: str | None = None
-    overwrite: bool = False
-    append: bool = False  # Carry on the log of an earlier run, as a service does.
-    record_mb: float = 2000.0  # for all of the log's parts; past it the oldest are deleted
-    view: str | None = None  # PORT or HOST:PORT, at which a viewer is served the log's topics
-    state: str | None = None
-    save_every_s: float = 5.0
-    max_interval_s: float = 7.5  # of a model calibrated during the run
+    duration_s: Annotated[
+        float | None, about("Default: until it is stopped.", "--duration", "S")
+    ] = None
+    task: Annotated[
+        str | None,
+        about(
+            "Whose actions go out: discrimination, fixed-interval, both or cue.", "--task", "NAME"
+        ),
+    ] = None
+    state: Annotated[
+        str | None, about("Resume from this file, and keep saving to it.", "--state", "FILE")
+    ] = None
+    save_every_s: Annotated[float, about("How often the state file is saved.")] = 5.0
+    record: Annotated[str | None, about("Write a log, as MCAP.", "--record", "FILE")] = None
+    overwrite: Annotated[bool, about("Replace an existing log.", "--overwrite/--no-overwrite")] = (
+        False
+    )
+    append: Annotated[bool, about("Carry on an existing log.", "--append/--no-append")] = False
+    record_mb: Annotated[
+        float, about("Past this, the log's oldest parts go.", "--record-mb", "MB")
+    ] = 2000.0
+    view: Annotated[
+        str | None, about("Serve Foxglove or Lichtblick here.", "--view", "[HOST:]PORT")
+    ] = None
+    priority: Annotated[int, about("For SCHED_FIFO; 0 does not ask.", "--priority", "N")] = 50
+    cpu: Annotated[
+        int | None,
+        about("Pin the ticks to this CPU. Default: the last, if realtime.", "--cpu", "N"),
+    ] = None
+    spin: Annotated[bool, about("Spin just before each deadline.", "--spin/--no-spin")] = True
+    soft: Annotated[
+        bool, about("Pace the ticks from Python, as off Linux.", "--soft/--no-soft")
+    ] = False
+    lock_all_memory: Annotated[
+        bool, about("Keep the whole process in RAM, and not only the loop's state.")
+    ] = False
+    max_interval_s: Annotated[
+        float, about("The longest interval of a model made during the run.")
+    ] = 7.5
 
     def __post_init__(self) -> None:
         if self.duration_s is not None:

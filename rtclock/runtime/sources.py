@@ -161,6 +161,7 @@ class RecordingSource(_PacedSource):
             raise InputError("RecordingSource needs a Recording with scans: see read_recording.")
         self.recording = recording
         super().__init__(ScanFeed(recording.angles_rad), clock)
+        self.feed.offset_m[:] = recording.offset_m
 
     def begin(self) -> None:
         """If it is open, play from the first scan again."""

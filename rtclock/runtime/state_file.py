@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rtclock.engine.engine import Engine
-from rtclock.engine.saved_state import write_state
+from rtclock.engine.memory import write_state
 from rtclock.errors import InputError, RtclockError
 from rtclock.runtime.timed.thread import TimedThread
 

@@ -3,11 +3,19 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rtclock.engine.background_kernel import copy_if_idle
+from rtclock.cadence import Cadence
+from rtclock.engine.background import copy_if_idle
 from rtclock.engine.engine import Engine
+from rtclock.engine.estimator import serve_estimates
+from rtclock.engine.parts.acts import serve_acts
+from rtclock.engine.parts.cues import serve_cues
+from rtclock.engine.parts.timers import serve_timers
+from rtclock.engine.parts.trial import serve_trial
+from rtclock.engine.parts.zones import serve_zones
+from rtclock.engine.tasks import serve_tasks
 from rtclock.models.agents.microstimuli import Microstimuli
 from rtclock.models.agents.td_learner import TDLearner
 from rtclock.models.agents.timing_agent import State, TimingAgent
@@ -17,8 +25,7 @@ from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.calibration.evaluation import beats_guess
 from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.odometer.odometer import Odometer
-from rtclock.primitives.jit import cache_folder
-from rtclock.recordings.text import Dialect, Table
+from rtclock.primitives.jit import cache_folder, entry_point
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.simulation import Simulation
 from rtclock.runtime.sources import SimulatorSource
@@ -27,19 +34,28 @@ from rtclock.scans import warm_up as warm_up_scans
 from rtclock.simulation.robot import SimulatedRobot
 
 
-def compile_loop(soft: bool = False) -> None:
-    engine = Engine()
+def compile_loop() -> None:
+    engine = Engine(learners=[], perceives_time=False)
     engine.step()
-    TimedThread(engine, LoopSettings(soft=soft), None, None, None).compile()
-    engine.background.work_now(engine.block)
+    for soft in (False, True):
+        TimedThread(engine, LoopSettings(soft=soft), None, None, None).compile_threads()
     copy_if_idle(*3 * [engine.background.block.bytes])
+    Cadence().note(1.0)
+
+
+def compile_parts() -> None:
+    """Those of the tick that may be off."""
+    for serve in (serve_trial, serve_acts, serve_cues, serve_zones, serve_timers):
+        entry_point(serve)
+    for job in (serve_estimates, serve_tasks):
+        entry_point(job)
 
 
 def compile_simulation() -> None:
     robot = SimulatedRobot()
     with SimulatorSource(robot):
         pass
-    Simulation(robot, engine=Engine(motion=False)).run(0.001)
+    Simulation(robot, motion=False, perceives_time=False).run(0.001)
 
 
 def compile_schedule() -> None:
@@ -60,7 +76,6 @@ def compile_learners() -> None:
 
 
 def compile_perception() -> None:
-    Table(b"1", Dialect())
     scans = SimulatedRobot().record(90.0)
     for model in (calibrate(scans), calibrate(scans, method="paper")):
         beats_guess(model, scans)
@@ -69,26 +84,22 @@ def compile_perception() -> None:
     warm_up_scans()
 
 
-def _run_parts(parts: Sequence[Callable[[], None]]) -> None:
+def _run_part(part: Callable[[], None]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends us.
-    for part in parts:
-        part()
+    part()
 
 
 @contextmanager
-def compiling_aside(*parts: Callable[[], None]) -> Iterator[None]:
-    """Compile `parts` on another core while the block runs, and wait for them at its end.
+def compiling_aside(*parts: Callable[[], None], spare_cores: int = 1) -> Iterator[None]:
+    """Compile `parts` on all but `spare_cores` while the block runs, and wait for them at its end.
 
-    Without a second core or a cache to share, they are left to compile when first used.
+    Without such a core or a cache to share, they are left to compile when first used.
     """
-    if (os.cpu_count() or 1) < 2 or cache_folder() is None:
+    cores = min(len(parts), (os.cpu_count() or 1) - spare_cores)
+    if cores < 1 or cache_folder() is None:
         yield
         return
-    context = multiprocessing.get_context("spawn")
-    process = context.Process(target=_run_parts, args=(parts,), daemon=True)
-    process.start()
-    try:
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        compiling = pool.map_async(_run_part, parts, chunksize=1)
         yield
-        process.join()
-    finally:
-        process.terminate()
+        compiling.get()

@@ -6,8 +6,8 @@ import numpy as np
 
 from rtclock.engine.output import CUE_OVERFLOW, faults_in
 from rtclock.engine.state import Fault
+from rtclock.feed import Source
 from rtclock.primitives.ring import RingReader
-from rtclock.runtime.interfaces import Source
 from rtclock.runtime.services import Warnings
 from rtclock.runtime.timed.thread import TimedThread
 

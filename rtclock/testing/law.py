@@ -11,7 +11,7 @@ import hypothesis
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from rtclock.engine.law.control_law import ControlLaw, LawFunction
+from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.settings import period_of
 from rtclock.engine.state import LAW_COMMANDS
 from rtclock.errors import check_integer, check_number

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import ControlLaw
+from rtclock.engine.estimator import REQUEST_TIMERS, Estimator
 from rtclock.engine.parts.zones import SIGHTING
 from rtclock.engine.state import (
     OUTPUTS,
@@ -30,10 +31,7 @@ from rtclock.primitives.block import Block
 from rtclock.primitives.ring import Ring, RingReader
 from rtclock.reference import learning, slot, tick
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.timed.estimator import REQUEST_TIMERS, Estimator
-from rtclock.runtime.timed.harness import Harness
-from rtclock.runtime.timed.slot import Mail, post_mail
-from rtclock.runtime.timed.soft_loop import run_slot
+from rtclock.runtime.timed.paced import Mail, PacedHarness, post_mail, run_slot
 from rtclock.testing.twins import CueTwin, PeriodicTwin, TimingTwin
 
 _KINDS: dict[str, IntEnum] = {**Event.__members__, **EngineEvent.__members__}
@@ -61,8 +59,8 @@ class Lockstep:
     ) -> None:
         s, model = engine.settings, engine.model
         self.engine, self.feed, self.link = engine, ScanFeed(angles_rad, sectors=True), RingLink()
-        engine.lend(angles_rad, law, needs_scans=True, silence=silence_punishes)
-        self.harness = Harness(engine, LoopSettings(task=task), self.feed, self.link, law)
+        engine.lend(self, angles_rad, law, silence=silence_punishes)
+        self.harness = PacedHarness(engine, LoopSettings(task=task), self.feed, self.link, law)
         self.period_ns = self.harness.pacing["deadline_ns"] = self.harness.pacing["period_ns"]
         periodic = engine.automaton if "automaton" in s.learners else engine.period_learner
         acts = {"period", "automaton"} & set(s.learners)
@@ -71,12 +69,11 @@ class Lockstep:
             "periodic": PeriodicTwin(periodic) if acts else None,
             "cue_agent": CueTwin(engine.cue_agent) if "cue" in s.learners else None,
         }
-        state = dict(zip(law.state_names, law.state.tolist(), strict=True)) if law else {}
         self.model = tick.Engine(
             s,
             angles_rad.tolist(),
             model.max_interval_s if model else None,
-            tick.Law(law.function, state, law.params) if law else None,
+            tick.Law(law.function, law.state, law.params) if law else None,
             silence_punishes=silence_punishes,
             **self.twins,
         )
@@ -89,8 +86,8 @@ class Lockstep:
         self._requests = RingReader(self.harness.estimator.requests)
         self._next_model: Estimator | None = None
         self._rings = {
-            "user": self.harness.user_events,
-            "estimator": self.harness.results,
+            "user": engine.events,
+            "estimator": engine.estimates,
             "link": self.link.events,
         }
 
@@ -125,7 +122,8 @@ class Lockstep:
 
     def set_model(self, model: TimeModel) -> None:
         """It is swapped in after the next tick."""
-        self._next_model = Estimator(self.engine.new_timers(model), self.harness.results)
+        self._next_model = Estimator(self.engine.new_timers(model), self.engine.estimates)
+        self.harness.switch_on_timers()
         self.harness.block["mail_ring"] = self._next_model.requests.block.address
         post_mail(self.harness.block.bytes, Mail.SWAP_TIMERS.value, self._next_model.timers.bytes)
 

@@ -8,8 +8,9 @@ from itertools import cycle
 import numpy as np
 from numpy.typing import NDArray
 
+from rtclock.engine.control_law import CompiledLaw, ControlLaw
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import CompiledLaw, ControlLaw
+from rtclock.engine.harness import Harness
 from rtclock.engine.parts.sight import CLOSE_M
 from rtclock.engine.state import (
     INPUT_EVENT,
@@ -20,12 +21,11 @@ from rtclock.engine.state import (
     Fault,
     unknown_report,
 )
-from rtclock.engine.tick import tick
 from rtclock.errors import InputError
 from rtclock.events import Event
 from rtclock.feed import SECTOR, SECTOR_BEAMS
 from rtclock.perception.zones import Zone
-from rtclock.primitives.jit import compiled, entry_point, long_kernel
+from rtclock.primitives.jit import compiled, kernel
 from rtclock.primitives.memory import call_address
 from rtclock.testing.scene import SECTORS, Scene, beam_angles_rad
 
@@ -40,9 +40,8 @@ _EVENTS: dict[str, tuple[int, int, float]] = {
 }
 
 
-@long_kernel
+@kernel
 def _call(function: int, argument: int) -> int:
-    """Without the GIL, so that another thread can notice a law that never returns."""
     return call_address(function, argument)
 
 
@@ -74,14 +73,17 @@ class Stage:
         )
         self.tick_s, self.angles_rad = tick_s, beam_angles_rad(beams)
         self.turn_ticks = self.engine.settings.slots(_TURN_S)
-        self.engine.lend(self.angles_rad, law, needs_scans=True, silence=True)
-        self.engine.call["law"] = self.law.address
+        self.engine.lend(self, self.angles_rad, law)
+        self.harness = Harness(self.engine, law=law)
+        self.harness.slot["inputs_given"] = True
         self.block = block = self.engine.block
         self.out, self._inputs = block["out"], block["inputs"]
-        block.children["clocks"]["epoch_s"] = _EPOCH_S
+        block["epoch_s"] = _EPOCH_S
         self.commands: NDArray[np.float64] = self.out["commands"]
         self._fresh, self._twin = block.bytes.copy(), block.over(block.bytes.copy())
-        self._call, self._tick = compiled(_call, "(int64, int64)"), entry_point(tick)
+        self._call = compiled(_call, "(int64, int64)")
+        # Without the GIL, so that another thread can notice a law that never returns.
+        self._tick = self.harness.stepper(keep_gil=False)
         self.ticks = self.worst_step_ns = 0  # of all histories
         self.restart()
 
@@ -91,19 +93,19 @@ class Stage:
 
     @property
     def hole_ticks(self) -> float:
-        return self.block.children["arrivals"]["limit_slots"]
+        return self.block.children["safety"]["limit_slots"]
 
     def remembers_a_close_return(self, beams: NDArray[np.int64]) -> bool:
         return bool((self.block.children["sight"]["returned_m"][beams] <= CLOSE_M).any())
 
     def play(self, scene: Scene) -> Iterator[int]:
         """Yields after each tick, with their count. Raises if the law fails or is too slow."""
-        call, clock_ns, call_at = self._call, time.thread_time_ns, self.engine.call.address
+        tick, clock_ns = self._tick, time.thread_time_ns
         faults, period_ns, count = self.out["faults"], self.tick_s * 1e9, 0
         for has_inputs in self._inputs_of(scene):
-            commands = self.commands.tobytes()
+            commands, state = self.commands.copy(), self.out["named_state"].copy()
             began_ns = clock_ns()
-            call(self._tick, call_at)
+            tick()
             tick_ns = clock_ns() - began_ns
             self.ticks, count = self.ticks + 1, count + 1
             if faults:
@@ -111,9 +113,9 @@ class Stage:
                     self.fail(self.law.explain_failure(self.block))
             elif tick_ns > min(self._slowest_tick_ns, period_ns):
                 self._slowest_tick_ns = tick_ns
-                self._time_again(commands)
+                self._time_again(commands, state)
             if has_inputs:
-                inputs, self.engine.call["elapsed"] = self._inputs, 1
+                inputs = self._inputs
                 inputs["scan_index"] = NO_SCAN
                 inputs["sector_count"] = inputs["event_count"] = 0
             yield count
@@ -121,15 +123,15 @@ class Stage:
     def fail(self, cause: str) -> None:
         raise AssertionError(f"At {self.out['time_s']:.3f} s, {cause.removesuffix('.')}.")
 
-    def _time_again(self, commands_before: bytes) -> None:
+    def _time_again(self, commands: np.ndarray, state: np.ndarray) -> None:
         """The law's latest step alone: the least CPU time of repeats, which noise cannot lower."""
         part = self._twin.children["law"]
         times_ns: list[int] = []
         self._twin.bytes[:] = self.block.bytes
         for _ in range(_REPEATS):
             part.bytes[:] = self.block.children["law"].bytes
-            part["state"], part["asks"]["count"] = part["state_before"], 0
-            part["now"]["commands"] = np.frombuffer(commands_before)
+            part["now"]["commands"], part["now"]["named_state"] = commands, state
+            part["asks"]["count"] = 0
             address, began_ns = self._twin.address, time.thread_time_ns()
             self._call(self.law.address, address)
             times_ns.append(time.thread_time_ns() - began_ns)
@@ -144,7 +146,7 @@ class Stage:
 
     def _inputs_of(self, scene: Scene) -> Iterator[bool]:
         """Writes each tick's inputs, and yields whether it had any."""
-        self.engine.call["elapsed"] = 1 + math.ceil(scene.overrun_s / self.tick_s)
+        self.harness.call["elapsed"] = 1 + math.ceil(scene.overrun_s / self.tick_s)
         self._show_results(scene)
         events = [_EVENTS[name] for name in scene.events]
         beams = self.angles_rad.size

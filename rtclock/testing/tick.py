@@ -16,8 +16,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from rtclock.engine.control_law import control_law
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import control_law
 from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.model import TimeModel
 from rtclock.perception.zones import Zone

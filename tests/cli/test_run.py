@@ -18,7 +18,7 @@ from firmware_bridge import LidarEmulator
 from rtclock.cli.live_view import draw_scan
 from rtclock.cli.main import COMMANDS, main
 from rtclock.cli.run_settings import gather_settings
-from rtclock.engine.saved_state import read_state
+from rtclock.engine.memory import read_state
 from rtclock.recordings.npz import save_recording
 from tests.runtime.fakes import wait_until
 
@@ -220,7 +220,7 @@ def test_options_override_the_file(tmp_path):
         'source = "sim"\nrate_hz = 50\nseed = 3\n'
         "[engine]\nmin_gap_s = 1\n[fixed_interval]\nperiod_s = 9"
     )
-    settings = gather_settings(config, {"rate_hz": 200.0, "seed": None, "engine": {"frozen": True}})
+    settings = gather_settings(config, {"": {"rate_hz": 200.0}, "engine": {"frozen": True}})
     engine = settings.engine_settings()
     assert (engine.tick_s, engine.min_gap_s, engine.frozen) == (0.005, 1, True)
     assert (engine.seed, settings.sensor.seed, engine.fixed_interval.period_s) == (3, 3, 9)
@@ -237,7 +237,7 @@ def test_options_override_the_file(tmp_path):
     ],
 )
 def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
-    engine = gather_settings(None, {"source": "sim"} | options).engine_settings()
+    engine = gather_settings(None, {"": {"source": "sim"} | options}).engine_settings()
     assert engine.learners == learners
     assert (bool(engine.discrimination), bool(engine.fixed_interval)) == built_in
 

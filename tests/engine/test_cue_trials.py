@@ -12,8 +12,7 @@ from rtclock import Engine
 from rtclock.events import Channel, Event
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.timed.harness import Harness
-from rtclock.runtime.timed.soft_loop import run_slot
+from rtclock.runtime.timed.paced import PacedHarness, run_slot
 from tests.runtime.fakes import wait_until
 
 TICK_S, TRIAL_TICKS, TRIALS = 0.05, 60, 80
@@ -150,8 +149,8 @@ class Linked:
 
     def __init__(self, link):
         self.engine, self.link, self.wait_s = new_engine(), link, None
-        self.engine.lend(None, None, needs_scans=False, silence=False)
-        self.harness = Harness(self.engine, LoopSettings(task="cue"), None, link, None)
+        self.engine.lend(self, None, None, needs_scans=False, silence=False)
+        self.harness = PacedHarness(self.engine, LoopSettings(task="cue"), None, link, None)
         self.harness.skip_the_past()
         self.out, self.events = self.engine.block["out"], RingReader(link.events)
 

@@ -7,7 +7,7 @@ import pytest
 
 import rtclock
 from rtclock import InputError, RtclockError
-from rtclock.engine.background_kernel import serve_background
+from rtclock.engine.background import serve_background
 from rtclock.feed import ScanFeed
 from rtclock.runtime.timed.worker import Worker
 from tests.runtime.driving import ANGLES_RAD, TICK_S, Drive
@@ -189,7 +189,7 @@ def misspelt(robot):
         (lambda: rtclock.ControlLaw(misspelt, {"count": 0}, keep=["total"]), "keep names 'total'"),
         (lambda: rtclock.ControlLaw(misspelt, {"top speed": 0}), "top speed"),
         (lambda: rtclock.ControlLaw(misspelt, params={"gain": math.nan}), "gain"),
-        (lambda: rtclock.ControlLaw(lambda scan_m, commands: None), r"function of \(robot\)"),
+        (lambda: rtclock.ControlLaw(lambda scan_m, commands: None), r"function of one argument"),
     ],
 )
 def test_a_mistake_in_a_law_is_named(make, cause):

@@ -59,3 +59,11 @@ def test_a_pages_python_runs(page, tmp_path):
     assert blocks
     for block in blocks:
         subprocess.run([sys.executable, "-c", block], cwd=tmp_path, check=True, timeout=300)
+
+
+def test_the_readmes_law_drives_through_ir_sim_in_lock_step():
+    irsim = pytest.importorskip("irsim")
+    irsim.util.random.set_seed(0)
+    distance_m, collided = runpy.run_path(ROOT / "examples" / "ir_sim.py")["drive"](40)
+    assert distance_m > 8
+    assert not collided

@@ -19,8 +19,7 @@ from rtclock.events import Command
 from rtclock.feed import ScanFeed
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.timed.harness import Harness
-from rtclock.runtime.timed.soft_loop import run_slot
+from rtclock.runtime.timed.paced import PacedHarness, run_slot
 from rtclock.scans import full_circle
 from rtclock.testing.lidar import sensor_for
 from rtclock.testing.lockstep import RingLink
@@ -115,8 +114,8 @@ class Drive:
         if self.starts:
             self.engine.take_back()
         self.feed, link, self.outputs = feed, RingLink(), [0.0] * 8
-        self.engine.lend(feed.angles_rad, self.law, needs_scans=True, silence=True)
-        self.harness = Harness(self.engine, LoopSettings(), feed, link, self.law)
+        self.engine.lend(self, feed.angles_rad, self.law)
+        self.harness = PacedHarness(self.engine, LoopSettings(), feed, link, self.law)
         self.harness.skip_the_past()
         self.harness.pacing["deadline_ns"] = (self.slot + 1) * TICK_NS
         self.commands, self.starts = RingReader(link.commands), self.starts + 1

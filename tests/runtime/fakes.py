@@ -5,7 +5,7 @@ import time
 from rtclock.events import EVENT
 from rtclock.primitives.ring import Ring, RingReader
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.timed.soft_loop import run_soft_loop
+from rtclock.runtime.timed.paced import run_soft_loop
 from rtclock.runtime.timed.thread import TimedThread
 
 

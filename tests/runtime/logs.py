@@ -26,8 +26,8 @@ class RecordedSimulation(rtclock.Simulation):
 @contextmanager
 def recording(path, robot=None, law=None, engine=None, **settings):
     simulation = RecordedSimulation(robot or rtclock.SimulatedRobot(), law, engine)
-    wiring = simulation.engine, LoopSettings(**settings), simulation._wiring.feed, None
-    simulation._wiring = thread = TimedThread(*wiring, simulation.law)
+    wiring = simulation.engine, LoopSettings(**settings), simulation.harness.feed, None
+    simulation.harness = thread = TimedThread(*wiring, simulation.law)
     thread.pacing["deadline_ns"] = time.monotonic_ns() + 10**8
     simulation.set_clock(1000.0)
     simulation.recorder = Recorder(str(path), thread, Warnings())

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 import rtclock
+from rtclock.engine.estimator import serve_estimates
 from rtclock.events import Channel, Command
 from rtclock.feed import ScanFeed
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.timed.estimator import serve_estimates
-from rtclock.runtime.timed.harness import Harness
-from rtclock.runtime.timed.soft_loop import run_slot
+from rtclock.runtime.timed.paced import PacedHarness, run_slot
 from rtclock.runtime.timed.worker import Worker
 from tests.runtime.fakes import FakeLink
 
@@ -23,12 +22,12 @@ def sent_in_a_minute(model, task):
         fixed_interval=rtclock.FixedIntervalTask(),
     )
     robot, feed, link = rtclock.SimulatedRobot(), ScanFeed(model.angles_rad), FakeLink()
-    engine.lend(feed.angles_rad, None, needs_scans=True, silence=True)
-    harness = Harness(engine, LoopSettings(task=task), feed, link, None)
+    engine.lend(link, feed.angles_rad, None)
+    harness = PacedHarness(engine, LoopSettings(task=task), feed, link, None)
     estimating = Worker("estimating", serve_estimates)
     estimating.start(harness.estimator.block.address)
     estimating.stop()  # From here on it works only when it is called.
-    for slot in range(1200):
+    for slot in range(1210):
         if slot % 2 == 0:
             feed.write(0, robot.scan())
         run_slot(harness.block, slot * 50_000_000, lambda slot=slot: slot * 50_000_000)

@@ -8,7 +8,7 @@ from rtclock.primitives import libc
 from rtclock.primitives.kernel_cache import KernelCache, module_folder
 from rtclock.runtime import host_checks
 from rtclock.runtime.host_checks import check_cache, check_host
-from rtclock.runtime.timed import hard_loop
+from rtclock.runtime.timed import paced
 
 pytestmark = pytest.mark.skipif(not libc.AVAILABLE, reason="these checks are for 64-bit Linux")
 
@@ -70,7 +70,7 @@ def test_a_cold_cache_is_reported_and_not_created(tmp_path):
 
 
 def test_only_a_whole_cache_of_this_version_is_ok(tmp_path, monkeypatch):
-    loop = Path(hard_loop.__file__)
+    loop = Path(paced.__file__)
     folder = module_folder(tmp_path, loop, host_checks.source_digest(loop))
     function = numba.njit(lambda: 1)
     function._cache = KernelCache(function.py_func, folder)

@@ -22,7 +22,7 @@ from rtclock.runtime.log.history import read_history
 from rtclock.runtime.log.picture import draw_run
 from rtclock.runtime.log.rewrite import rewrite_log
 from rtclock.runtime.sources import SimulatorSource
-from rtclock.runtime.timed.slot import JOURNAL
+from rtclock.runtime.timed.paced import JOURNAL
 from rtclock.trial_table import CUE_COLUMNS, DISCRIMINATION_COLUMNS
 from tests.runtime.fakes import FakeLink, wait_until
 from tests.runtime.logs import (
@@ -42,9 +42,10 @@ TASKS = {
 }
 
 
-def law(scan_m, now, state, commands):
-    state[0] += now.elapsed
-    commands[0] = np.sin(state[0])
+@rtclock.control_law(state={"slots": 0})
+def law(robot):
+    robot.state.slots += robot.now.elapsed
+    robot.commands[0] = np.sin(robot.state.slots)
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +156,7 @@ def test_a_law_is_named_again_at_replay(tmp_path):
     with Loop(Engine(miss_budget=1.0), law=law, record=path, duration_s=0.1) as loop:
         loop.wait()
     assert rtclock.replay(path, law).identical
-    assert "commands" in rtclock.replay(path, lambda scan_m, now, state, commands: None).difference
+    assert "commands" in rtclock.replay(path, lambda robot: None).difference
     with pytest.raises(InputError, match="'law'"):
         rtclock.replay(path)
 

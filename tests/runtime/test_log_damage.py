@@ -82,7 +82,7 @@ def test_no_event_crashes_or_hangs_the_tick(sim_model):
         channel = rng.choice([0, 0, 0, 1, 3, -1, 2**31 - 1])
         number = rng.choice([0, engine.block.children["trial"]["phase_slot"], *WILD["i"]])
         values = [rng.choice([1.0, np.inf, *WILD["f"]]) for _ in range(3)]
-        engine._results.appendleft((kind, channel, number, *values, 1))
+        engine.estimates.write(0, (kind, channel, number, *values, 1))
         engine.step(10)
     assert engine.snapshot().time_s == pytest.approx(150)
 
@@ -90,7 +90,7 @@ def test_no_event_crashes_or_hangs_the_tick(sim_model):
 def test_a_keyframe_with_a_wild_index_is_damage(run, tmp_path):
     def change(message):
         settings, arrays = format.unpack_keyframe(message)
-        arrays["trial.agent.action"] = np.array(10**9)
+        arrays["agent.action"] = np.array(10**9)
         return encode_blob(format.pack_keyframe(settings, arrays))
 
     log = altered(run[0], tmp_path / "run.mcap", format.KEYFRAME, change)

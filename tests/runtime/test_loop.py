@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rtclock
-from rtclock import ControlLaw, Engine, Fault, InputError, Loop, Outcome, RtclockError
+from rtclock import Engine, Fault, InputError, Loop, Outcome, RtclockError
 from rtclock.events import Channel, Command, Event
 from rtclock.feed import ScanFeed
 from rtclock.runtime.services import Warnings
@@ -105,8 +105,8 @@ def test_a_live_sensor_is_listened_to_first(sim_model):
     assert robot.time_s >= 45
 
 
-def steady_law(scan_m, now, state, commands):
-    commands[0] = 0.8
+def steady_law(robot):
+    robot.commands[0] = 0.8
 
 
 def test_nothing_under_way_carries_over_into_a_second_loop(sim_model, tmp_path):
@@ -139,7 +139,7 @@ def test_no_act_is_made_while_outputs_are_held_safe():
     engine = Engine(fixed_interval=rtclock.FixedIntervalTask(0.1))
     with Loop(engine, SimulatorSource(), duration_s=0.3) as loop:  # Never opened, so never a scan.
         loop.wait()
-    assert (loop.snapshot().acts, loop.snapshot().offered) == (0, 3)
+    assert (loop.snapshot().acts, loop.snapshot().offered) == (0, 2)
 
 
 def test_nothing_is_driven_until_a_task_is_named():
@@ -189,22 +189,29 @@ def test_the_host_can_drive_a_rigs_tones_and_rewards(sim_model):
     assert kinds[end - 3 : end] == [Command.TONE, Command.TONE, Command.ACTION]
 
 
-def counting_law(scan_m, now, state, commands):
-    state[0] += 1
-    commands[1] = 5.0
-    if state[0] == 50:
-        commands[0] = state[int(state[1])] / state[2]
+@rtclock.control_law(state={"ticks": 0}, params={"index": 0, "divisor": 1})
+def counting_law(robot):
+    robot.state.ticks += 1
+    robot.commands[1] = 5.0
+    if robot.state.ticks == 50:
+        robot.commands[0] = (
+            robot.commands[int(robot.params.index)] / robot.params.divisor * 1e308 * 9
+        )
 
 
 @pytest.mark.parametrize(
-    ("state", "cause"),
-    [([0, 9, 1], "IndexError"), ([0, 0, 0], "ZeroDivisionError"), ([0, 0, np.nan], "not a finite")],
+    ("params", "cause"),
+    [
+        ({"index": 9}, "IndexError"),
+        ({"divisor": 0}, "ZeroDivision"),
+        ({"index": 1}, "not a finite"),
+    ],
 )
-def test_a_law_that_fails_makes_outputs_safe_and_is_explained(state, cause):
+def test_a_law_that_fails_makes_outputs_safe_and_is_explained(params, cause):
     link = FakeLink()
-    with Loop(Engine(**PATIENT), link=link, law=ControlLaw(counting_law, state)) as loop:
+    with Loop(Engine(**PATIENT), link=link, law=counting_law.with_params(**params)) as loop:
         assert cause in wait_until(lambda: loop.failure)
-        assert loop.law_state()[0] == 50
+        assert loop.snapshot().state == {"ticks": 49}
         assert loop.snapshot().faults == (Fault.LAW,)
         assert not any(loop.snapshot().commands)
     sent = [each for each in link.received().tolist() if each[0] != Command.ALIVE]
@@ -213,8 +220,8 @@ def test_a_law_that_fails_makes_outputs_safe_and_is_explained(state, cause):
 
 
 def test_a_law_runs_only_while_scans_are_fresh(sim_model, caplog):
-    def nearest(scan_m, now, state, commands):
-        commands[0] = scan_m.min() / 4
+    def nearest(robot):
+        robot.commands[0] = robot.scan_m.min() / 4
 
     source = SimulatorSource()
     with Loop(Engine(sim_model, miss_budget=1.0), source, law=nearest) as loop:
@@ -225,17 +232,17 @@ def test_a_law_runs_only_while_scans_are_fresh(sim_model, caplog):
         assert loop.snapshot().commands[0] == 0
 
 
-def misspelt(scan_m, now, state, commands):
-    commands[0] = now.secnds
+def misspelt(robot):
+    robot.commands[0] = robot.now.secnds
 
 
-def allocating(scan_m, now, state, commands):
-    commands[0] = np.zeros(3)[0]
+def allocating(robot):
+    robot.commands[0] = np.zeros(3)[0]
 
 
 @pytest.mark.parametrize(
     ("law", "cause"),
-    [(misspelt, "secnds"), (allocating, "create arrays"), (lambda x, y: 0, "scan_m")],
+    [(misspelt, "secnds"), (allocating, "create arrays"), (lambda x, y: 0, "one argument")],
 )
 def test_a_law_that_does_not_compile_is_reported_before_the_start(law, cause):
     with pytest.raises(InputError, match=cause):
@@ -281,7 +288,7 @@ def allocations(law):
             loop.wait(0.05)
         return rtsys.get_allocation_stats().alloc - before
 
-law = rtclock.ControlLaw(lambda scan_m, now, state, commands: None)
+law = rtclock.ControlLaw(lambda robot: None)
 clean = allocations(law)
 law.compile().address = allocate.address  # An allocation is smuggled into the tick.
 print(clean, allocations(law))

@@ -88,7 +88,8 @@ def test_blind_or_frozen_scans_are_a_fault_from_every_source(source, trouble, wi
 
 
 @rtclock.control_law()
-def both_ways(scan_m, now, state, commands):
+def both_ways(robot):
+    scan_m, commands = robot.scan_m, robot.commands
     commands[0] = 0.0 if scan_m[:3].min() < 0.7 else 1.0
     commands[1] = 1.0 if scan_m[:3].min() >= 0.7 else 0.0
 

@@ -58,7 +58,7 @@ def test_a_viewer_is_served_without_a_log_and_commands_nothing():
 def test_a_viewer_that_stalls_and_vanishes_holds_nothing_up(tmp_path):
     engine = Engine(tick_s=0.1, learners=[], motion=False)
     with recording(tmp_path / "run.mcap", engine=engine) as simulation:
-        view, feed = View("0", simulation._wiring), simulation._wiring.feed
+        view, feed = View("0", simulation.harness), simulation.harness.feed
         simulation.run(1)
         view.send()
         with connect(view.url, subprotocols=PROTOCOLS, proxy=None, max_queue=1) as client:

@@ -59,9 +59,9 @@ def test_a_reader_that_gets_stale_bytes_fails(name, capsys, monkeypatch):
 
 def test_a_law_that_never_returns_is_reported(cli, tmp_path):
     (tmp_path / "law.py").write_text(
-        "def seek(scan_m, now, state, commands):\n"
-        "    while scan_m[int(state[0])] > 1:\n"
-        "        state[0] = (state[0] + 1) % scan_m.size\n"
+        "def seek(robot):\n"
+        "    while robot.scan_m[int(robot.commands[0])] > 1:\n"
+        "        robot.commands[0] = (robot.commands[0] + 1) % robot.scan_m.size\n"
     )
     result = cli("check", "--law", f"{tmp_path / 'law.py'}:seek")
     assert result.returncode == 1

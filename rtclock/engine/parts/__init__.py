@@ -1,1 +1,1 @@
-"""The tick's parts. Each has a block of its own, which only its module writes."""
+"""The parts of the tick. Each has a layout, builds its block, and alone writes it."""

@@ -4,29 +4,33 @@ from enum import IntEnum
 
 import numpy as np
 
+from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import MAX_CUES, News
-from rtclock.events import Channel
+from rtclock.engine.state import ENGINE, MAX_CUES, News
+from rtclock.events import Channel, Event
 from rtclock.models.agents.cue_kernel import CUE_AGENT, cue_abort, cue_end, cue_start, cue_step
-from rtclock.primitives.block import BLOCK, Block, Record, layout
+from rtclock.primitives.block import BLOCK, Block, Record, bounded, layout, rebuilt
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import header, record_at, view
 
 CUES = layout(
-    heard=np.int64,  # These four have a bit per cue: those that the agent has, if it is on;
-    starters=np.int64,  # those that start a trial;
+    heard=rebuilt(
+        np.int64
+    ),  # These four have a bit per cue: those that the agent has, if it is on;
+    starters=rebuilt(np.int64),  # those that start a trial;
     rose=np.int64,  # those that came on in this tick, and may be off again;
     shown=np.int64,  # and those that the agent last saw.
-    on_felt_time=np.bool_,
-    step_s=np.float64,
-    longest_s=np.float64,
-    wait_slots=np.int64,
+    on_felt_time=rebuilt(np.bool_),
+    step_s=rebuilt(np.float64),
+    longest_s=rebuilt(np.float64),
+    wait_slots=rebuilt(np.int64),
     phase=np.int64,
     began_s=np.float64,  # These two are by the agent's clock.
-    stepped_s=np.float64,
+    stepped_s=bounded(np.float64),
     acted_slot=np.int64,
-    agent=BLOCK,
+    agent=rebuilt(BLOCK),
 )
+_WHOLE_STEP = 0.999  # However a sum of ticks rounds.
 
 
 class Phase(IntEnum):
@@ -64,8 +68,7 @@ def set_cue(e: Record, cue: int, on: bool, may_start: bool) -> None:
 
 
 @helper
-def drop_cue_trial(e: Record) -> None:
-    p = header(view(e.cues), CUES)
+def _drop_trial(e: Record, p: Record) -> None:
     p.rose = 0  # A trial that was about to start goes too.
     if p.phase != Phase.IDLE:
         cue_abort(view(p.agent))
@@ -83,8 +86,7 @@ def _end_trial(e: Record, p: Record, reward: float) -> None:
 
 
 @helper
-def reward_cue_trial(e: Record, event: Record) -> bool:
-    p = header(view(e.cues), CUES)
+def _reward_trial(e: Record, p: Record, event: Record) -> bool:
     mine = event.channel == Channel.ANY or event.channel == Channel.CUE
     named = event.number == 0 or event.number == e.out.cue_action_number
     if p.phase != Phase.AWAITING_REWARD or not (mine and named):
@@ -94,25 +96,25 @@ def reward_cue_trial(e: Record, event: Record) -> bool:
 
 
 @helper
-def advance_cues(e: Record) -> None:
-    p, out = header(view(e.cues), CUES), e.out
+def _advance(e: Record, p: Record) -> None:
+    out = e.out
     shown, starts = (out.cues | p.rose) & p.heard, p.rose & p.starters & p.heard != 0
     now_s = out.felt_s if p.on_felt_time else out.time_s
     p.rose = out.cue_action = 0
     if p.phase == Phase.AWAITING_REWARD and out.slot - p.acted_slot > p.wait_slots:
         if e.silence_punishes:
             _end_trial(e, p, 0.0)
-        drop_cue_trial(e)
+        _drop_trial(e, p)
     held = out.faults != 0 and e.faults_stop_actions
     if p.phase == Phase.AWAITING_REWARD or held:  # A new trial would take the last one's reward.
         if p.phase == Phase.RUNNING:
-            drop_cue_trial(e)
+            _drop_trial(e, p)
         out.skipped_cue_trials += starts
         return
     if p.phase == Phase.RUNNING and (starts or now_s - p.began_s > p.longest_s):
         _end_trial(e, p, 0.0)
     steps = (now_s - p.stepped_s) / p.step_s
-    if not (starts or (p.phase == Phase.RUNNING and (shown != p.shown or steps > 0.999))):
+    if not (starts or (p.phase == Phase.RUNNING and (shown != p.shown or steps > _WHOLE_STEP))):
         return
     agent = header(view(p.agent), CUE_AGENT)
     overflows = agent.overflows
@@ -128,3 +130,16 @@ def advance_cues(e: Record) -> None:
         out.actions += 1
         out.cue_action, out.cue_action_number = action, out.actions
         out.news |= News.CUE_ACTION
+
+
+def serve_cues(address: int) -> int:
+    turn = record_at(address, TURN)
+    e, event = record_at(turn.engine, ENGINE), turn.event
+    p = header(view(e.cues), CUES)
+    if event.kind == ADVANCE:
+        _advance(e, p)
+    elif event.kind == Event.REWARD and _reward_trial(e, p, event):
+        return CLAIMED
+    elif event.kind == Event.LOST:
+        _drop_trial(e, p)
+    return PASSED

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from rtclock.engine.parts.safety import blame_law
 from rtclock.engine.parts.sight import SIGHT
 from rtclock.engine.state import (
     FORECAST,
@@ -14,14 +13,14 @@ from rtclock.engine.state import (
     MAX_ZONES,
     MOTION,
     OUTPUTS,
+    Fault,
     ZoneState,
 )
-from rtclock.primitives.block import Block, Record, array, layout
+from rtclock.primitives.block import Block, Record, array, layout, rebuilt
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import address_of, call_address, copy_bytes, header, view
 from rtclock.scans import MAX_BEAMS
 
-MAX_STATE = 256
 _OLDEST_SLOTS = 2**31 - 1
 
 # The events that a law asked for, which the next tick takes.
@@ -38,44 +37,39 @@ ZONE_VIEW = np.dtype(
     align=True,
 )
 LAW = layout(
-    state=array(np.float64),
-    named=np.bool_,
     parameters=array(np.float64),
-    now=OUTPUTS,
-    motion=MOTION,
-    zones=array(np.uint8, ndim=2),
-    ages_s=array(np.float32),
+    now=rebuilt(OUTPUTS),  # The law writes its commands and its state here.
+    motion=rebuilt(MOTION),
+    zones=rebuilt(array(np.uint8, ndim=2)),
+    ages_s=rebuilt(array(np.float32)),
     asks=ASKS,
-    state_before=array(np.float64),  # These three are kept so that a failure can be explained.
-    failed_seen_m=array(np.float32),
-    failed_sure_m=array(np.float32),
+    failed_seen_m=rebuilt(
+        array(np.float32)
+    ),  # These two are kept so that a failure can be explained.
+    failed_sure_m=rebuilt(array(np.float32)),
 )
 
 
 def build_law() -> Block:
     return Block(
         LAW,
-        state=MAX_STATE,
         parameters=MAX_NAMES,
         zones=(MAX_ZONES, ZONE_VIEW.itemsize),
-        state_before=MAX_STATE,
         **dict.fromkeys(("ages_s", "failed_seen_m", "failed_sure_m"), MAX_BEAMS),
     )
 
 
-def load_law(engine: Block, state: list[float], named: bool, parameters: list[float]) -> None:
+def load_law(engine: Block, state: list[float], parameters: list[float]) -> None:
     part, out = engine.children["law"], engine["out"]
-    part["state"] = part["asks"]["count"] = out["commands"] = out["named_state"] = 0
-    part["state"][: len(state)], part["named"] = state, named
+    part["asks"]["count"] = out["commands"] = out["named_state"] = 0
+    out["named_state"][: len(state)] = state
     part["parameters"][: len(parameters)] = parameters
-    if named:
-        out["named_state"] = part["state"][:MAX_NAMES]
 
 
 def rewind_failure(engine: Block) -> None:
     """Put a copy of an engine back to just before its law failed."""
     part, sight = engine.children["law"], engine.children["sight"]
-    part["state"], part["now"]["commands"] = part["state_before"], 0
+    part["now"]["named_state"], part["now"]["commands"] = engine["out"]["named_state"], 0
     sight["seen_m"], sight["sure_m"] = part["failed_seen_m"], part["failed_sure_m"]
 
 
@@ -99,7 +93,6 @@ def take_ask(e: Record, index: int, event: Record) -> bool:
 
 @helper
 def _show_law(e: Record, p: Record) -> None:
-    copy_bytes(view(p.state_before), view(p.state))
     copy_bytes(p.now, e.out)
     copy_bytes(p.motion, e.inputs.report.motion)
     for index in range(MAX_ZONES):
@@ -128,10 +121,10 @@ def run_law(e: Record, address: int) -> None:
             copy_bytes(view(p.failed_seen_m), view(sight.seen_m))
             copy_bytes(view(p.failed_sure_m), view(sight.sure_m))
             p.asks.count = 0
-            blame_law(e)
-        elif p.named:
+            out.faults |= Fault.LAW
+        else:
             for index in range(MAX_NAMES):
-                out.named_state[index] = view(p.state)[index]
+                out.named_state[index] = p.now.named_state[index]
     if out.faults:
         for channel in range(LAW_COMMANDS):
             out.commands[channel] = 0.0

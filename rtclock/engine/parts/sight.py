@@ -9,17 +9,16 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.engine.parts.arrivals import ARRIVALS, LONG_AGO
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import NO_SCAN
+from rtclock.engine.state import LONG_AGO, NO_SCAN
 from rtclock.feed import SECTOR, SECTOR_BEAMS
-from rtclock.primitives.block import Block, Record, array, layout
+from rtclock.primitives.block import Block, Record, array, layout, rebuilt
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import header, view
 from rtclock.scans import MAX_BEAMS
 
 SIGHT = layout(
-    open_space=np.bool_,
+    open_space=rebuilt(np.bool_),
     angles_rad=array(np.float64),  # From -pi to pi.
     cosines=array(np.float32),
     sines=array(np.float32),
@@ -126,7 +125,7 @@ def _judge_runs(p: Record, beams: int) -> None:
 
 
 @helper
-def look(e: Record, watched: bool) -> None:
+def look(e: Record, watched: bool, limit_slots: int) -> None:
     """Take in this tick's sectors and scan. Unless `watched`, only blindness is worked out."""
     p, slot, beams, scan_m = header(view(e.sight), SIGHT), e.out.slot, e.beams, view(e.scan_m)
     has_scan, p.changed = e.inputs.scan_index != NO_SCAN, False
@@ -142,7 +141,6 @@ def look(e: Record, watched: bool) -> None:
     if has_scan:
         slots[0], slots[1], slots[2] = slots[1], slots[2], slot
     # A measurement stands in through one turn that misses its beam, and never outlasts a hole.
-    limit_slots = int(header(view(e.arrivals), ARRIVALS).limit_slots)
     p.kept_since = max(p.kept_since, slots[0] + 1, slot - limit_slots)
     for index in range(e.inputs.sector_count):
         sector = header(view(e.sectors)[index], SECTOR)

@@ -1,19 +1,20 @@
 """Starts, feeds and reads the interval timers, and marks those whose scans had a hole.
 
-Timer 0 is the trial's; the rest are the user's intervals. `blocks` holds them side by side.
+Timer 0 is the trial's; the rest are the user's intervals. Their blocks lie side by side.
 """
 
 import math
 
 import numpy as np
 
-from rtclock.engine.parts.arrivals import ARRIVALS
+from rtclock.engine.parts.safety import SAFETY
+from rtclock.engine.parts.turns import PASSED, TURN
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import NO_SCAN, EngineEvent, News, as_int
+from rtclock.engine.state import CALL, ENGINE, NO_SCAN, EngineEvent, News, as_int
 from rtclock.perception.timer.kernel import TIMER, timer_start, timer_update, timer_weigh_ou
-from rtclock.primitives.block import Block, Bytes, Record, array, layout
+from rtclock.primitives.block import Block, Record, array, layout
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import bytes_at, header, record_at, view
 
 TIMERS = layout(
     fed_slots=array(np.int64),
@@ -26,7 +27,7 @@ TIMERS = layout(
     overlong_when_read=np.int64,
 )
 TRIAL_TIMER = 0
-_RECENT_GAPS = 1.5
+_RECENT_PERIODS = 1.5  # A scan no older than this is where an interval starts.
 _OVERLONG = 1.5  # times the model's longest interval
 
 
@@ -73,7 +74,7 @@ def note_new_model(e: Record) -> None:
 
 
 @helper
-def hear_interval(e: Record, event: Record, has_model: bool) -> None:
+def hear_interval(e: Record, event: Record) -> None:
     """The start, a reading or the estimate of one of the user's intervals."""
     p, timer = header(view(e.timers), TIMERS), as_int(event.channel)
     if not TRIAL_TIMER < timer < view(p.read_slots).size:
@@ -87,7 +88,7 @@ def hear_interval(e: Record, event: Record, has_model: bool) -> None:
             return  # It has been read again since.
         result[0], result[1], result[2] = event.value, event.low, event.high
         result[3] = judge_estimate(e, event)[0]
-    elif has_model and p.running & bit and not p.starting & bit:
+    elif e.has_model and p.running & bit and not p.starting & bit:
         result[0] = result[1] = result[2] = result[3] = math.nan
         request_estimate(e, timer)
     else:  # Nothing was timed, so nothing is known, and an estimate on its way is not this one's.
@@ -96,17 +97,19 @@ def hear_interval(e: Record, event: Record, has_model: bool) -> None:
     e.out.news |= News.INTERVAL
 
 
-@helper
-def run_timers(e: Record, blocks: Bytes) -> None:
+def serve_timers(address: int) -> int:
     """Start, feed and read the timers as this tick's events asked.
 
     An interval runs from the latest scan at its start to the latest at its end, so the wait for a
     scan cancels on average. A timer that is read and started in one tick starts in the next, since
     its bytes must stay as they are until the caller has taken them.
     """
-    p, arrivals = header(view(e.timers), TIMERS), header(view(e.arrivals), ARRIVALS)
+    turn = record_at(address, TURN)
+    call, e = record_at(turn.call, CALL), record_at(turn.engine, ENGINE)
+    p, safety = header(view(e.timers), TIMERS), header(view(e.safety), SAFETY)
     if not p.running | p.starting | e.out.requests:
-        return
+        return PASSED
+    blocks = bytes_at(call.timers, call.timers_size)
     fed_slots, scan_m, now = view(p.fed_slots), view(e.scan_m)[: e.beams], e.out.slot
     size = blocks.size // fed_slots.size
     for timer in range(fed_slots.size):
@@ -118,10 +121,10 @@ def run_timers(e: Record, blocks: Bytes) -> None:
             p.running |= bit
             p.holed &= ~bit
             fed_slots[timer] = view(p.started_slots)[timer] = now
-            recent = _RECENT_GAPS * arrivals.usual_gap_slots or arrivals.limit_slots
-            feed = now - arrivals.scan_slot <= math.ceil(recent)
+            recent = _RECENT_PERIODS * safety.cadence.period or safety.limit_slots
+            feed = now - safety.scan_slot <= math.ceil(recent)
         if p.running & bit:
-            if now - fed_slots[timer] > arrivals.limit_slots:
+            if now - fed_slots[timer] > safety.limit_slots:
                 p.holed |= bit
             if feed:
                 timer_update(block, scan_m)
@@ -132,3 +135,4 @@ def run_timers(e: Record, blocks: Bytes) -> None:
             lasted_s = (now - view(p.started_slots)[timer]) * e.tick_s
             overlong = lasted_s > _OVERLONG * header(block, TIMER).max_interval_s
             p.overlong_when_read = (p.overlong_when_read & ~bit) | (bit if overlong else 0)
+    return PASSED

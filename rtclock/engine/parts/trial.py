@@ -1,4 +1,4 @@
-"""The discrimination task: from two tones, through the timing agent's answer, to its reward.
+"""A trial: from two tones, through the timing agent's answer, to its reward.
 
 Real tones come whatever the agent does, so it is only offered the actions that fit: it waits until
 the second tone, then answers.
@@ -11,15 +11,17 @@ import numpy as np
 
 from rtclock.engine.parts.timers import (
     TRIAL_TIMER,
+    hear_interval,
     judge_estimate,
+    note_new_model,
     request_estimate,
     start_timer,
     stop_timer,
 )
+from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import NO_ACTION, News, Outcome, as_int
-from rtclock.events import Channel
-from rtclock.models.agents.discrimination_task import DiscriminationTask, draw_trial, judge
+from rtclock.engine.state import ENGINE, NO_ACTION, EngineEvent, News, Outcome, as_int
+from rtclock.events import Channel, Event
 from rtclock.models.agents.timing_agent import (
     Action,
     State,
@@ -29,23 +31,19 @@ from rtclock.models.agents.timing_agent import (
     agent_step,
     agent_td_error,
 )
-from rtclock.primitives.block import BLOCK, Block, Record, layout
+from rtclock.primitives.block import BLOCK, Block, Record, bounded, layout, rebuilt
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import header, record_at, view
 
 TRIAL = layout(
-    agent_on=np.bool_,
-    built_in=np.bool_,  # The task makes the tones and the rewards.
-    decision_s=np.float64,
-    pause_slots=np.int64,
-    wait_slots=np.int64,
+    agent_on=rebuilt(np.bool_),
+    made_up=rebuilt(np.bool_),  # The built-in task makes the tones, and no others count.
+    decision_s=rebuilt(np.float64),
+    wait_slots=rebuilt(np.int64),
     phase=np.int64,
-    phase_slot=np.int64,
-    decisions=np.int64,
-    drawn_s=np.float64,
-    is_probe=np.bool_,
-    agent=BLOCK,
-    task=BLOCK,
+    phase_slot=bounded(np.int64),
+    decisions=bounded(np.int64),
+    agent=rebuilt(BLOCK),
 )
 
 
@@ -57,6 +55,7 @@ class Phase(IntEnum):
     AWAITING_REWARD = 4
 
 
+MADE_UP = 1.0  # The value of a built-in task's tones.
 _TIMER = as_int(TRIAL_TIMER)
 _ONLY_START = as_int(1 << Action.START)
 _ONLY_WAIT = 1 << Action.WAIT
@@ -64,17 +63,14 @@ _ANSWERS = 1 << Action.SHORT | 1 << Action.LONG
 _TONE, _INTERVAL = int(State.TONE), int(State.INTERVAL)
 
 
-def build_trial(s: EngineSettings, agent: Block) -> Block:
-    task = s.discrimination or DiscriminationTask()
+def build_trial(s: EngineSettings, agent: Block | None) -> Block:
     return Block(
         TRIAL,
-        agent_on="agent" in s.learners,
-        built_in=s.discrimination is not None,
+        agent_on=agent is not None,
+        made_up=s.discrimination is not None,
         decision_s=s.decision_s,
-        pause_slots=s.slots(task.pause_s),
         wait_slots=max(2, s.slots(s.answer_wait_s)),
-        agent=agent,
-        task=task.build(s.seed),
+        agent=agent or 0,
     )
 
 
@@ -117,23 +113,17 @@ def _end_trial(e: Record, outcome: Outcome) -> None:
 
 
 @helper
-def reward_trial(e: Record, event: Record) -> bool:
-    p = header(view(e.trial), TRIAL)
+def _reward_trial(e: Record, p: Record, event: Record) -> bool:
     mine = event.channel == Channel.ANY or event.channel == Channel.DISCRIMINATION
     named = event.number == 0 or event.number == e.out.action_number
     # The answer goes out after its tick, so a reward within that tick is for something else.
     awaited = p.phase == Phase.AWAITING_REWARD and e.out.slot > p.phase_slot
-    if p.built_in or not (awaited and mine and named):
+    if not (awaited and mine and named):
         return False
-    e.out.reward, e.out.was_correct = event.value, event.value > 0
+    e.out.reward = event.value
+    e.out.was_correct |= event.value > 0
     _end_trial(e, Outcome.LEARNED)
     return True
-
-
-@helper
-def drop_trial(e: Record) -> None:
-    if not header(view(e.trial), TRIAL).built_in:
-        _end_trial(e, Outcome.INTERRUPTED)
 
 
 @helper
@@ -147,13 +137,14 @@ def _stop_waiting(e: Record, p: Record) -> None:
 
 
 @helper
-def _take_tone(e: Record, p: Record, number: int, has_model: bool) -> None:
+def _take_tone(e: Record, p: Record, number: int) -> None:
+    """`number` is 1 or 2, or 0 to take first and second tones by turns."""
     if p.phase == Phase.TIMING and number != 1:
         e.out.tone = 2
         e.out.news |= News.TONE
         e.out.interval_s = (e.out.slot - p.phase_slot) * e.tick_s
         p.phase, p.phase_slot = Phase.AWAITING_ESTIMATE.value, e.out.slot
-        if has_model:
+        if e.has_model:
             request_estimate(e, _TIMER)
         else:
             _end_trial(e, Outcome.NO_MODEL)
@@ -168,16 +159,7 @@ def _take_tone(e: Record, p: Record, number: int, has_model: bool) -> None:
 
 
 @helper
-def hear_tone(e: Record, number: int, has_model: bool) -> None:
-    """`number` is 1 or 2, or 0 to take first and second tones by turns."""
-    p = header(view(e.trial), TRIAL)
-    if not p.built_in:
-        _take_tone(e, p, number, has_model)
-
-
-@helper
-def hear_trial_estimate(e: Record, event: Record) -> None:
-    p = header(view(e.trial), TRIAL)
+def _take_estimate(e: Record, p: Record, event: Record) -> None:
     if p.phase != Phase.AWAITING_ESTIMATE or event.number != p.phase_slot:
         return
     informative, holed = judge_estimate(e, event)
@@ -199,16 +181,6 @@ def hear_trial_estimate(e: Record, event: Record) -> None:
 
 
 @helper
-def _own_tone_due(e: Record, p: Record, has_model: bool) -> bool:
-    """Whether the built-in task sounds a tone now. It draws a trial at each first one."""
-    waited = e.out.slot - p.phase_slot
-    if p.phase == Phase.IDLE and waited >= p.pause_slots and has_model and not e.out.faults:
-        p.drawn_s, p.is_probe = draw_trial(view(p.task))
-        return True
-    return p.phase == Phase.TIMING and (waited + 0.5) * e.tick_s >= p.drawn_s
-
-
-@helper
 def _begin_trial(e: Record, p: Record) -> None:
     e.out.tone, e.out.action, e.out.informative, e.out.was_correct = 1, NO_ACTION, 0, 0
     e.out.interval_s = e.out.seconds = e.out.low = e.out.high = e.out.reward = math.nan
@@ -220,10 +192,7 @@ def _begin_trial(e: Record, p: Record) -> None:
 
 
 @helper
-def advance_trial(e: Record, has_model: bool) -> None:
-    p = header(view(e.trial), TRIAL)
-    if p.built_in and _own_tone_due(e, p, has_model):
-        _take_tone(e, p, as_int(0), has_model)
+def _advance(e: Record, p: Record) -> None:
     waited = e.out.slot - p.phase_slot
     if p.phase == Phase.OPENING:
         if not e.out.news & News.TRIAL_END:  # Else the last trial's results stand for this tick.
@@ -233,8 +202,31 @@ def advance_trial(e: Record, has_model: bool) -> None:
         if p.agent_on and due > p.decisions:
             _step_agent(e, _INTERVAL, math.nan, due - p.decisions, _ONLY_WAIT)
             p.decisions = due
-    elif p.phase == Phase.AWAITING_REWARD and p.built_in and waited > 0:
-        e.out.was_correct, e.out.reward = judge(view(p.task), p.drawn_s, p.is_probe, e.out.action)
-        _end_trial(e, Outcome.PROBE if p.is_probe else Outcome.LEARNED)
     elif p.phase != Phase.IDLE and waited > p.wait_slots:
         _stop_waiting(e, p)
+
+
+def serve_trial(address: int) -> int:
+    """It also serves the user's own intervals, which share the trial's timers."""
+    turn = record_at(address, TURN)
+    e, event = record_at(turn.engine, ENGINE), turn.event
+    p, kind = header(view(e.trial), TRIAL), event.kind
+    if kind == ADVANCE:
+        _advance(e, p)
+    elif kind == Event.TONE and (event.value == MADE_UP or not p.made_up):
+        _take_tone(e, p, event.number)
+    elif kind == Event.REWARD and _reward_trial(e, p, event):
+        return CLAIMED
+    elif kind == Event.LOST:
+        _end_trial(e, Outcome.INTERRUPTED)
+    elif kind == EngineEvent.JUDGED and p.phase == Phase.AWAITING_REWARD:
+        e.out.was_correct, e.out.reward = event.value > 0, 0.0
+        if event.number:
+            _end_trial(e, Outcome.PROBE)
+    elif kind == EngineEvent.NEW_MODEL:
+        note_new_model(e)  # The trial goes on, so that its second tone is not taken for a first.
+    elif kind == EngineEvent.ESTIMATE and event.channel == TRIAL_TIMER:
+        _take_estimate(e, p, event)
+    elif EngineEvent.ESTIMATE <= kind <= EngineEvent.READ_INTERVAL:
+        hear_interval(e, event)
+    return PASSED

@@ -4,29 +4,40 @@ import math
 
 import numpy as np
 
-from rtclock.engine.parts.arrivals import LONG_AGO
-from rtclock.engine.parts.cues import drop_cue_trial, set_cue
+from rtclock.engine.parts.cues import set_cue
 from rtclock.engine.parts.sight import SIGHT
-from rtclock.engine.parts.trial import drop_trial, hear_tone
+from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN, give_turn
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import NO_SCAN, EngineEvent, Fault, News, ZoneState, as_int
+from rtclock.engine.state import (
+    CALL,
+    ENGINE,
+    INPUT_EVENT,
+    LONG_AGO,
+    NO_SCAN,
+    EngineEvent,
+    Fault,
+    News,
+    ZoneState,
+    as_int,
+)
+from rtclock.events import Event
 from rtclock.perception.zones import count_beams
-from rtclock.primitives.block import Block, Record, array, layout
+from rtclock.primitives.block import Block, Record, array, layout, rebuilt
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import header, view
+from rtclock.primitives.memory import header, record_at, stack_record, view
 
 # For a zone's schedule: an observation, unless `state` is UNSEEN, and a time to forecast from.
-SIGHTING = layout(zone=np.int64, state=np.int64, time_s=np.float64, now_s=np.float64)
+SIGHTING = layout(zone=rebuilt(np.int64), state=np.int64, time_s=np.float64, now_s=np.float64)
 ZONE = layout(
-    from_rad=np.float64,
-    width_rad=np.float64,  # 0 without a region
-    near_m=np.float64,
-    far_m=np.float64,
-    blocked_share=np.float64,
-    settle_slots=np.int64,
-    active=np.int64,
-    tones=np.int64,
-    cue=np.int64,  # -1 for none
+    from_rad=rebuilt(np.float64),
+    width_rad=rebuilt(np.float64),  # 0 without a region
+    near_m=rebuilt(np.float64),
+    far_m=rebuilt(np.float64),
+    blocked_share=rebuilt(np.float64),
+    settle_slots=rebuilt(np.int64),
+    active=rebuilt(np.int64),
+    tones=rebuilt(np.int64),
+    cue=rebuilt(np.int64),  # -1 for none
     in_view=np.int64,
     shown=np.int64,  # What the latest scan showed,
     shown_slot=np.int64,  # since when,
@@ -35,7 +46,7 @@ ZONE = layout(
     asked_slot=np.int64,
     sighting=SIGHTING,  # Last: it is posted as the row's tail.
 )
-ZONES = layout(every_slots=np.int64, zones=array(np.uint8, ndim=2))
+ZONES = layout(every_slots=rebuilt(np.int64), zones=array(np.uint8, ndim=2))
 _TELL_EVERY_S = 0.25
 _UNSEEN, _OPEN, _BLOCKED = (as_int(state) for state in ZoneState)
 _NO_SIGHT = Fault.STALE_SCANS | Fault.BLIND_SCANS | Fault.FROZEN_SCANS
@@ -73,26 +84,26 @@ def _tell(e: Record, z: Record, state: int, slot: int) -> None:
 
 
 @helper
-def _change(e: Record, z: Record, state: int, since_slot: int, has_model: bool) -> None:
+def _change(call: Record, e: Record, z: Record, state: int, since_slot: int) -> None:
     """Only a change from one seen state to the other has a known time, and can start a trial."""
     index = z.sighting.zone
     watched = e.out.zone_states[index] != _UNSEEN and state != _UNSEEN
     _tell(e, z, state, since_slot)
     e.out.zone_states[index], e.out.zone_since_s[index] = state, z.sighting.time_s
     e.out.news |= News.ZONE
-    if z.tones and watched:
-        hear_tone(e, 1 if state == z.active else 2, has_model)
-    elif z.tones:
-        drop_trial(e)
+    event = stack_record(INPUT_EVENT)
+    event.kind = Event.TONE.value if watched else Event.LOST.value
+    event.number = 1 if state == z.active else 2
+    if z.tones:
+        give_turn(call, call.serve_trial, event)
     if z.cue >= 0:
         set_cue(e, z.cue, state == z.active, watched)
         if not watched:
-            drop_cue_trial(e)
+            give_turn(call, call.serve_cues, event)
 
 
 @helper
-def hear_zone(e: Record, event: Record, has_model: bool) -> None:
-    p = header(view(e.zones), ZONES)
+def _hear(call: Record, e: Record, p: Record, event: Record) -> None:
     if not 0 <= event.channel < view(p.zones).shape[0]:
         return
     z, now = header(view(p.zones)[event.channel], ZONE), e.out.slot
@@ -102,7 +113,7 @@ def hear_zone(e: Record, event: Record, has_model: bool) -> None:
     state = _OPEN if event.value > 0 else _BLOCKED
     z.shown_slot = z.agreed_slot = now
     if state != e.out.zone_states[event.channel]:
-        _change(e, z, state, now, has_model)
+        _change(call, e, z, state, now)
     elif now - z.observed_slot >= p.every_slots:
         _tell(e, z, state, now)
 
@@ -122,9 +133,9 @@ def _read(e: Record, z: Record) -> int:
 
 
 @helper
-def advance_zones(e: Record, has_model: bool) -> bool:
+def _advance(call: Record, e: Record, p: Record) -> bool:
     """Returns whether any schedule is to hear something: those whose `asked_slot` is now."""
-    p, now, asking = header(view(e.zones), ZONES), e.out.slot, False
+    now, asking = e.out.slot, False
     for index in range(view(p.zones).shape[0]):
         z = header(view(p.zones)[index], ZONE)
         state, shown = e.out.zone_states[index], z.shown
@@ -139,11 +150,23 @@ def advance_zones(e: Record, has_model: bool) -> bool:
             if state != _UNSEEN and now - z.observed_slot >= p.every_slots:
                 _tell(e, z, state, now)
         elif now - z.shown_slot >= z.settle_slots:
-            _change(e, z, shown, z.shown_slot, has_model)
+            _change(call, e, z, shown, z.shown_slot)
             z.agreed_slot = now
         elif state != _UNSEEN and now - z.agreed_slot > 2 * z.settle_slots:  # It will not settle.
-            _change(e, z, _UNSEEN, z.agreed_slot, has_model)
+            _change(call, e, z, _UNSEEN, z.agreed_slot)
         if now - z.asked_slot >= p.every_slots:
             _tell(e, z, _UNSEEN, now)
         asking |= z.asked_slot == now
     return asking
+
+
+def serve_zones(address: int) -> int:
+    """At ADVANCE, CLAIMED says that some schedule has work."""
+    turn = record_at(address, TURN)
+    call, e, event = record_at(turn.call, CALL), record_at(turn.engine, ENGINE), turn.event
+    p = header(view(e.zones), ZONES)
+    if event.kind == ADVANCE:
+        return CLAIMED if _advance(call, e, p) else PASSED
+    if EngineEvent.ZONE_IN_VIEW <= event.kind <= EngineEvent.ZONE_OBSERVED:
+        _hear(call, e, p, event)
+    return PASSED

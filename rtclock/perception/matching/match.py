@@ -29,7 +29,7 @@ from rtclock.perception.matching.search import (
 )
 from rtclock.primitives.block import Block, Record
 from rtclock.primitives.jit import entry_point, helper
-from rtclock.primitives.memory import bytes_at, header
+from rtclock.primitives.memory import record_at
 from rtclock.scans import Floats
 
 _MAX_PEAKS = 5
@@ -44,7 +44,7 @@ _SLACK_CELLS = 1.5
 
 def run_matcher(address: int) -> int:
     """Do the job that the MATCHER block at this address holds."""
-    m = header(bytes_at(address, 0), MATCHER)
+    m = record_at(address, MATCHER)
     if m.job == TRACE:
         find_points(m, m.later)
         find_chords(m.later, m.chords)

@@ -29,7 +29,7 @@ from rtclock.perception.matching.outline import (
 )
 from rtclock.primitives.block import BLOCK, Record, array, layout
 from rtclock.primitives.jit import helper, vector_helper
-from rtclock.primitives.memory import bytes_at, copy_bytes, header, view
+from rtclock.primitives.memory import copy_bytes, header, record_at, view
 from rtclock.scans import Floats
 
 
@@ -203,7 +203,7 @@ _MAX_COASTED = 10.0  # Scan periods of a gap over which motion is taken to go on
 
 def odometer_update(address: int) -> int:
     """Take the scan in the ODOMETER block at this address. For `call_address`."""
-    o = header(bytes_at(address, 0), ODOMETER)
+    o = record_at(address, ODOMETER)
     m = header(view(o.matcher), MATCHER)
     _trace(o, m)
     elapsed = periods_elapsed(o.scans_elapsed)

@@ -17,10 +17,10 @@ from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, long_kernel, vector_helper
 from rtclock.primitives.memory import (
     address_of,
-    bytes_at,
     call_address,
     copy_bytes,
     header,
+    record_at,
     stack_record,
     view,
 )
@@ -216,8 +216,8 @@ def timer_estimate(block: Bytes, scratch: Bytes) -> tuple[float, float, float, b
 
 def estimate_at(address: int) -> int:
     """`timer_estimate` for `call_address`, given the address of a scratch whose `timer` is set."""
-    w = header(bytes_at(address, 0), SCRATCH)
-    s = header(bytes_at(w.timer, 0), TIMER)
+    w = record_at(address, SCRATCH)
+    s = record_at(w.timer, TIMER)
     taus_s, log_prior, posterior = view(s.taus_s), view(s.log_prior), view(w.posterior)
     copy_bytes(w.scene, stack_record(SCENE))
     w.scene.gaps, w.cue = gap_count(s), Cue.NONE.value

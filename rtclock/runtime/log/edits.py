@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from rtclock.engine.law.control_law import ControlLaw, LawFunction
+from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.state import EngineEvent
 from rtclock.primitives.block import Block
 from rtclock.runtime.log.batch import COMMAND_STEPS, in_steps
@@ -16,19 +16,17 @@ _SPAN_GAP_S = 0.25  # Differences that are closer together make one span.
 
 class LoggedLaw(msgspec.Struct):
     name: str
-    state: list[float]  # its first values
-    state_names: list[str]
+    state: dict[str, float]  # its first values
     params: dict[str, float]  # as the run began
     defaults: dict[str, float]  # as its file gave them
 
     @classmethod
     def of(cls, law: ControlLaw) -> "LoggedLaw":
-        return cls(law.name, law.state.tolist(), [*law.state_names], law.params, law.defaults)
+        return cls(law.name, law.state, law.params, law.defaults)
 
     def wrap(self, function: LawFunction) -> ControlLaw:
         """A plain function takes the logged law's names and first values."""
-        named = dict(zip(self.state_names, self.state, strict=False))
-        return ControlLaw(function, named or self.state, self.params)
+        return ControlLaw(function, self.state, self.params)
 
 
 class Edit:
@@ -41,9 +39,9 @@ class Edit:
             for name, value in law.params.items()
             if value not in (logged.defaults.get(name), logged.params.get(name))
         } | law.check_params(params)
-        self._was_at = {name: i for i, name in enumerate(logged.state_names)}
-        self.same_state = logged.state_names == [*law.state_names]
-        self.keeps_state = set(logged.state_names) <= set(law.state_names)
+        self._was_at = {name: i for i, name in enumerate(logged.state)}
+        self.same_state = [*logged.state] == [*law.state]
+        self.keeps_state = set(logged.state) <= set(law.state)
 
     def changes(self) -> list[str]:
         logged, law, found = self._logged, self._law, []
@@ -52,7 +50,7 @@ class Edit:
                 found.append(f"the parameter {name} was {logged.params[name]:g}, and is {value:g}")
         for what, was, now in (
             ("parameter", logged.params, law.params),
-            ("state", logged.state_names, law.state_names),
+            ("state", logged.state, law.state),
         ):
             found += [f"the {what} {name} is new" for name in now if name not in was]
             found += [f"the {what} {name} is gone" for name in was if name not in now]
@@ -61,21 +59,17 @@ class Edit:
     def take_over(self, engine: Block, at_start: bool) -> None:
         """Rearrange the numbers that a keyframe has put into the engine."""
         logged, law, part = self._logged, self._law, engine.children["law"]
-        was, state = part["state"].copy(), law.state.copy()
-        places = [self._was_at.get(name) for name in law.state_names]
-        if not (law.state_names or logged.state_names):
-            places = [*range(min(state.size, len(logged.state)))]
-        for index, place in enumerate(places):
-            if place is not None and not (at_start and was[place] == logged.state[place]):
-                state[index] = was[place]
+        state = dict(law.state)
+        for name, value in zip(logged.state, engine["out"]["named_state"].tolist(), strict=False):
+            if name in state and not (at_start and value == logged.state[name]):
+                state[name] = value
         params = dict(zip(logged.params, part["parameters"].tolist(), strict=False))
         for name, value in self._new_params.items():
             if params.get(name) == logged.params.get(name):  # Else the run had set it since.
                 params[name] = value
-        part["state"] = engine["out"]["named_state"] = 0
-        part["state"][: state.size], part["named"] = state, bool(law.state_names)
+        engine["out"]["named_state"] = 0
+        engine["out"]["named_state"][: len(state)] = [*state.values()]
         part["parameters"][: len(law.params)] = [params.get(k, v) for k, v in law.params.items()]
-        engine["out"]["named_state"][: len(law.state_names)] = state[: len(law.state_names)]
 
     def redirect(self, events: np.ndarray) -> None:
         """Send each change of a parameter to where that parameter now is."""
@@ -88,7 +82,7 @@ class Edit:
     def as_logged(self, named_state: np.ndarray) -> None:
         """Put the columns into the logged law's order, without the new ones."""
         if self.keeps_state and not self.same_state:
-            kept = named_state[:, [self._law.state_names.index(name) for name in self._was_at]]
+            kept = named_state[:, [[*self._law.state].index(name) for name in self._was_at]]
             named_state[:] = 0
             named_state[:, : kept.shape[1]] = kept
 

@@ -9,7 +9,7 @@ import zstandard
 
 from rtclock.storage import Arrays, read_archive, write_archive
 
-VERSION = 2
+VERSION = 3
 SCAN = "/scan"
 HEADER = "/rtclock/replay/header"  # an archive: the run's settings, and the layout of a tick
 MODEL = "/rtclock/replay/model"  # an archive: a model and its number
@@ -94,5 +94,11 @@ def _from_version_1(settings: dict[str, Any], _: object) -> None:
     settings |= {"format": 1, "run": "", "part": 1, "first_tick": 0}
 
 
+def _from_version_2(settings: dict[str, Any], _: object) -> None:
+    """Only what replay reads has changed, and a log is replayed by the build that wrote it."""
+
+
 def unpack_archive(message: bytes, name: str) -> tuple[dict[str, Any], Arrays]:
-    return read_archive(io.BytesIO(message[_BLOB_START:]), name, "log", [_from_version_1])
+    return read_archive(
+        io.BytesIO(message[_BLOB_START:]), name, "log", [_from_version_1, _from_version_2]
+    )

@@ -5,9 +5,10 @@ import uuid
 
 import msgspec
 import numpy as np
+from numpy.lib.format import drop_metadata
 
+from rtclock.engine.estimator import TimerBank
 from rtclock.engine.state import NO_SCAN
-from rtclock.engine.timer_bank import TimerBank
 from rtclock.errors import RtclockError
 from rtclock.feed import SECTOR
 from rtclock.perception.model import TimeModel
@@ -22,7 +23,7 @@ from rtclock.runtime.log.messages import encode_blob
 from rtclock.runtime.log.rotation import Rotation
 from rtclock.runtime.log.topics import Topics
 from rtclock.runtime.services import Warnings, log
-from rtclock.runtime.timed.slot import JOURNAL
+from rtclock.runtime.timed.paced import JOURNAL
 from rtclock.runtime.timed.thread import StateCopy, TimedThread
 
 _WRITE_EVERY_S, _SYNC_EVERY_S, _DIGEST_EVERY_S = 0.5, 10.0, 60.0
@@ -204,6 +205,7 @@ class Recorder:
             "law": law and msgspec.to_builtins(LoggedLaw.of(law)),
         }
         arrays = {"tick": np.empty(0, JOURNAL), "out": engine.block.over(copy.bytes)["out"]}
+        arrays = {name: each.view(drop_metadata(each.dtype)) for name, each in arrays.items()}
         self._topics.repeat_all()
         return [self._blob(format.HEADER, pack_archive(settings, arrays)), *self._keyframe(copy)]
 

@@ -6,22 +6,30 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.engine import Engine
-from rtclock.engine.law.control_law import ControlLaw, LawFunction
+from rtclock.engine.estimator import TimerBank
+from rtclock.engine.harness import Harness
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import INPUT_EVENT, MAX_EVENTS, NO_SCAN, OUTPUTS, EngineEvent, News
-from rtclock.engine.tick import ticker
-from rtclock.engine.timer_bank import InputEvent, TimerBank
+from rtclock.engine.state import (
+    INPUT_EVENT,
+    MAX_EVENTS,
+    NO_SCAN,
+    OUTPUTS,
+    EngineEvent,
+    InputEvent,
+    News,
+)
 from rtclock.errors import InputError
 from rtclock.perception.model import TimeModel
 from rtclock.runtime.build import describe_build
 from rtclock.runtime.log.batch import Batch, eventful, in_steps, take_out_law
 from rtclock.runtime.log.edits import CommandDifference, CommandDifferences, Edit, LoggedLaw
 from rtclock.runtime.log.format import SCAN, VERSION, Digest, End
-from rtclock.runtime.log.keyframe import LAW_STATE, digest_of, restore_keyframe
+from rtclock.runtime.log.keyframe import digest_of, restore_keyframe
 from rtclock.runtime.log.messages import decode
 from rtclock.runtime.log.reader import DAMAGE, Header, Item, Keyframe, LoggedModel, RunLog, Ticks
-from rtclock.runtime.timed.slot import JOURNAL
+from rtclock.runtime.timed.paced import JOURNAL
 
 _MAX_SLOT = 2**50
 _REQUEST = int(News.REQUEST)
@@ -99,7 +107,7 @@ class Replayer:
         try:
             logged = msgspec.convert(header.run.law, LoggedLaw | None)
             settings = msgspec.convert(header.run.engine, EngineSettings)
-            self._engine = engine = Engine.from_settings(None, settings)
+            self._engine = Engine.from_settings(None, settings)
         except DAMAGE as error:
             if header.run.build != describe_build():
                 raise self._other_build(header.run.build) from error
@@ -111,13 +119,15 @@ class Replayer:
             )
         if not logged and (law is not None or self._params):
             raise InputError(f"{path} was recorded without a control law: leave it out.")
-        self._edit = None
+        self._edit = own_law = None
         if logged and law is not None:
-            law = law if isinstance(law, ControlLaw) else logged.wrap(law)
-            self._edit = Edit(logged, law, self._params)
-            engine.call["law"] = law.compile(settings.zones).address
+            own_law = law if isinstance(law, ControlLaw) else logged.wrap(law)
+            self._edit = Edit(logged, own_law, self._params)
             changes = self._result.changes
             changes += [each for each in self._edit.changes() if each not in changes]
+        self._harness = Harness(self._engine, law=own_law)
+        self._harness.slot["inputs_given"] = True
+        self._step = self._harness.stepper()
         self._estimates: dict[tuple[int, int], InputEvent] = {}  # ours, by timer and slot
         self._owed: list[InputEvent] = []  # those that only an edited law asked for
         self._next_tick = 0
@@ -150,13 +160,19 @@ class Replayer:
 
     def _restore(self, keyframe: Keyframe) -> None:
         engine, number = self._engine, keyframe.model_number
-        timers = TimerBank(None, 1) if number is None else engine.new_timers(self._models[number])
-        engine.use_timers(timers)
+        self._use_model(number)
         restore_keyframe(engine, keyframe.state)
         if self._edit:
             self._edit.take_over(engine.block, at_start=keyframe.ticks == 0)
         self._estimates.clear()
         self._in_step = True
+
+    def _use_model(self, number: int | None) -> None:
+        engine = self._engine
+        engine.timers = (
+            TimerBank(None, 1) if number is None else engine.new_timers(self._models[number])
+        )
+        self._harness.use_timers(engine.timers)
 
     def _run_batch(self, ticks: Ticks) -> bool:
         """False if the log lacks something that its ticks took."""
@@ -184,7 +200,7 @@ class Replayer:
         sectors: np.ndarray,
     ) -> np.ndarray:
         engine, block = self._engine, self._engine.block
-        tick, elapsed_field = ticker(engine.call.address), engine.call.field("elapsed")
+        tick, elapsed_field = self._step, self._harness.call["elapsed"]
         own_inputs, own_sectors = _memory(block["inputs"]), _memory(block["sectors"])
         out, outs = _memory(block["out"]), np.empty(batch.count, OUTPUTS)
         all_inputs, all_sectors, all_outs = _memory(inputs), _memory(sectors), _memory(outs)
@@ -203,29 +219,31 @@ class Replayer:
             if events or self._owed:
                 self._take_events(batch.first + index)
             elapsed_field[()] = slots
-            if not (news := tick()):
-                raise ValueError("a tick failed")
+            try:
+                news = tick()
+            except RuntimeError as error:
+                raise ValueError("a tick failed") from error
             all_outs[index * out_size : (index + 1) * out_size] = out
             if news & _REQUEST and engine.model:
                 self._estimate(int(logged_requests.get(index, 0)))
         return outs
 
     def _estimate(self, logged_requests: int) -> None:
-        for event in self._engine.estimates():
+        for event in self._engine.estimates.skip_unread().tolist():
             if logged_requests >> event[1] & 1:
                 self._estimates[event[1:3]] = event
             else:
                 self._owed.append(event)
 
     def _take_events(self, tick: int) -> None:
-        engine, inputs = self._engine, self._engine.block["inputs"]
+        inputs = self._engine.block["inputs"]
         slots, count = inputs["events"].reshape(-1).view(INPUT_EVENT), int(inputs["event_count"])
         if self._edit:
             self._edit.redirect(slots[:count])
         for index, event in enumerate(slots[:count].tolist()):
             kind, timer, number, *_ = event
             if kind == EngineEvent.NEW_MODEL:
-                engine.use_timers(engine.new_timers(self._models[number]))
+                self._use_model(number)
             elif kind == EngineEvent.ESTIMATE and (timer, number) in self._estimates:
                 logged = slots[index].tobytes()
                 slots[index] = ours = self._estimates.pop((timer, number))
@@ -263,8 +281,7 @@ class Replayer:
 
     def _compare_digest(self, digest: Digest) -> None:
         for part, checksum in digest_of(self._engine, self._engine.block.bytes).items():
-            is_comparable = part != LAW_STATE or not self._edit or self._edit.same_state
-            if is_comparable and digest.checksums.get(part) != checksum:
+            if digest.checksums.get(part) != checksum:
                 self._differs(digest.ticks, f"the engine's state differs in {part}")
 
     def _differs(self, tick: int, sentence: str) -> None:

@@ -1,39 +1,37 @@
 """Turns a loop's ticks and scans into the messages that viewers read, in a log or live."""
 
 import math
-import statistics
 import time
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
+from rtclock.cadence import Cadence
 from rtclock.engine.state import INPUT_EVENT, EngineEvent, News, ZoneState
 from rtclock.events import Channel, Event
 from rtclock.models.agents.timing_agent import Action
 from rtclock.runtime.log import messages as m
 from rtclock.runtime.log.batch import timing_of
 from rtclock.runtime.log.format import SCAN, Outgoing
-from rtclock.runtime.timed.harness import Harness
+from rtclock.runtime.timed.paced import PacedHarness
 
 _SAMPLE_S = 0.1
 # In samples:
 _MOTION_EVERY, _SLOW_EVERY = 2, 5
 _REPEAT_EVERY = 50  # What has not changed, for a viewer that comes late.
 _NAMES_A_SAMPLE = 4  # A law with more state is sampled more slowly.
-_RECENT_GAPS = 15
 _EVENT_NAMES = {kind.value: kind.name.lower() for kind in (*Event, *EngineEvent)}
-_SHOWN_AS_TAKEN = (Event.TONE, Event.REWARD, Event.CUE)
+_SHOWN_AS_TAKEN = (Event.TONE, Event.REWARD, Event.CUE, EngineEvent.JUDGED, EngineEvent.OFFERED)
 
 
 class Topics:
-    def __init__(self, harness: Harness) -> None:
+    def __init__(self, harness: PacedHarness) -> None:
         self.epoch_ns = time.time_ns() - time.monotonic_ns()
         self._law, self._zones = harness.law, list(harness.engine.settings.zones)
         self._params = dict(self._law.params) if self._law else {}
         angles_rad = harness.feed.angles_rad if harness.feed else [0.0]
         self._span_rad = np.unwrap(angles_rad)[[0, -1]].tolist()
-        self._gaps_ns: deque[int] = deque(maxlen=_RECENT_GAPS)
+        self._cadence = Cadence()  # in nanoseconds
         self._ended_ns = self._began_ns = 0  # the latest scan
         self._sample = -1
         self._sent: dict[str, tuple[int, bytes]] = {}
@@ -42,13 +40,13 @@ class Topics:
         self._sent.clear()
 
     def scans(self, stamps_ns: np.ndarray, scans: np.ndarray) -> list[Outgoing]:
-        """A feed stamps a scan at its end. Its first ray is put one usual gap before that."""
+        """A feed stamps a scan at its end. Its first ray is put one scan period before that."""
         ends_ns = (stamps_ns + self.epoch_ns).tolist()
         for end_ns in ends_ns:
             if self._ended_ns:
-                self._gaps_ns.append(max(0, end_ns - self._ended_ns))
+                self._cadence.note(max(0, end_ns - self._ended_ns))
             self._ended_ns = end_ns
-        turn_ns, found = statistics.median_low(self._gaps_ns or [0]), []
+        turn_ns, found = round(self._cadence.period), []
         for end_ns, ranges_m in zip(ends_ns, scans, strict=True):
             self._began_ns = max(self._began_ns + 1000, end_ns - turn_ns)
             data = m.encode_scan(self._began_ns, turn_ns / 1e9, self._span_rad, ranges_m)
@@ -86,7 +84,7 @@ class Topics:
         numbers = {m.PARAMS + name: value for name, value in self._params.items()}
         if self._law:
             yield m.COMMANDS, m.encode_commands(out["commands"])
-            names = [m.STATE + name for name in self._law.state_names]
+            names = [m.STATE + name for name in self._law.state]
             numbers |= zip(names, out["named_state"].tolist(), strict=False)
         every = dict.fromkeys(numbers, math.ceil(len(numbers) / _NAMES_A_SAMPLE))
         if not math.isnan(out["pace"]):

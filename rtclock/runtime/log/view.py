@@ -9,7 +9,7 @@ from rtclock.primitives.ring import RingReader
 from rtclock.runtime.log.messages import definition, type_of
 from rtclock.runtime.log.topics import Topics
 from rtclock.runtime.settings import view_address
-from rtclock.runtime.timed.harness import Harness
+from rtclock.runtime.timed.paced import PacedHarness
 
 SEND_EVERY_S = 0.1
 _BACKLOG = 512  # Messages that wait for one viewer; past that, its oldest are dropped.
@@ -18,7 +18,7 @@ _BACKLOG = 512  # Messages that wait for one viewer; past that, its oldest are d
 class View:
     """The server has no capabilities: a viewer can subscribe, and do nothing else."""
 
-    def __init__(self, address: str, harness: Harness) -> None:
+    def __init__(self, address: str, harness: PacedHarness) -> None:
         host, port = view_address(address)
         self._topics, self._context = Topics(harness), foxglove.Context()
         self._ticks = RingReader(harness.journal)
@@ -37,7 +37,7 @@ class View:
             raise DeviceError(
                 f"Cannot serve the view at {address} ({error}): name another port or address."
             ) from error
-        self.url = f"ws://{f'[{host}]' if ':' in host else host}:{self._server.port}"
+        self.url: str = f"ws://{f'[{host}]' if ':' in host else host}:{self._server.port}"
 
     def send(self) -> None:
         messages = self._topics.scans(*self._scans.drain()) if self._scans else []

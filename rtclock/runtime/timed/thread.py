@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtclock.engine.background_kernel import serve_background
-from rtclock.engine.timer_bank import TimerBank
+from rtclock.engine.background import serve_background
+from rtclock.engine.estimator import Estimator, TimerBank, serve_estimates
 from rtclock.errors import RtclockError
 from rtclock.events import Command
 from rtclock.perception.model import TimeModel
@@ -18,12 +18,16 @@ from rtclock.primitives import libc
 from rtclock.primitives.block import Bytes, aligned_bytes
 from rtclock.primitives.jit import compiled
 from rtclock.primitives.ring import Ring
-from rtclock.runtime.timed.estimator import Estimator, serve_estimates
-from rtclock.runtime.timed.hard_loop import run_hard_loop
-from rtclock.runtime.timed.harness import Harness
+from rtclock.runtime.timed.paced import (
+    Mail,
+    PacedHarness,
+    compile_soft_loop,
+    mail_served,
+    post_mail,
+    run_hard_loop,
+    run_soft_loop,
+)
 from rtclock.runtime.timed.realtime import Realtime, demote, favour_this_thread
-from rtclock.runtime.timed.slot import Mail, Sleeper, mail_served, post_mail
-from rtclock.runtime.timed.soft_loop import compile_soft_loop, run_soft_loop
 from rtclock.runtime.timed.worker import Worker
 
 _MAIL_POLL_S = 0.001
@@ -37,7 +41,7 @@ class StateCopy(NamedTuple):
     bytes: Bytes  # the engine's, then the timers'
 
 
-class TimedThread(Harness):
+class TimedThread(PacedHarness):
     def __init__(self, *wiring: Any) -> None:
         super().__init__(*wiring)
         self.hard = libc.AVAILABLE and not self.settings.soft
@@ -48,8 +52,7 @@ class TimedThread(Harness):
         priority = max(0, self.settings.priority - 1) if self.hard else 0
         self._estimating = Worker("estimates", serve_estimates, priority)
         self._following = Worker("motion and schedules", serve_background)
-        self.block["wake_fds"][Sleeper.ESTIMATOR] = self._estimating.wake_fd
-        self.block["wake_fds"][Sleeper.BACKGROUND] = self._following.wake_fd
+        self.block["wake_fds"][1:] = self._estimating.wake_fd, self._following.wake_fd
         self._mail_lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="rtclock: ticks", daemon=True)
         # Not `Thread.is_alive`, which a KeyboardInterrupt during a join can leave wrong.
@@ -60,13 +63,14 @@ class TimedThread(Harness):
     def running(self) -> bool:
         return self.started and not self.finished.is_set()
 
-    def compile(self) -> None:
+    def compile_threads(self) -> None:
         """Compile or load all that the loop and its readers will call."""
         if self.hard:
             compiled(run_hard_loop, "(uint8[::1],)")
         else:
             compile_soft_loop()
-        self._estimating.compile()
+        if self.engine.settings.perceives_time:
+            self._estimating.compile()
         self._following.compile()
         ring = Ring(1, np.int64)
         ring.write(0, 0)
@@ -74,7 +78,8 @@ class TimedThread(Harness):
         self._post(Mail.NONE, ring.block.bytes)
 
     def start(self) -> None:
-        self._estimating.start(self.estimator.block.address)
+        if self.engine.settings.perceives_time:
+            self._estimating.start(self.estimator.block.address)
         self._following.start(self.engine.background.block.address)
         self.skip_the_past()
         self.started = True
@@ -91,7 +96,7 @@ class TimedThread(Harness):
     def give_up(self) -> None:
         """For a thread that no longer ticks. Should it ever return, it sends nothing more."""
         _STUCK.append(self)
-        self.block["stop"], self.block.children["commands"]["ring"] = 1, 0
+        self.block["stop"], self.slot.children["commands"]["ring"] = 1, 0
         if libc.AVAILABLE and self._thread.native_id:
             demote(self._thread.native_id)
         cause = f"the control law {self.law.name} does not return" if self.law else "it is stuck"
@@ -132,21 +137,22 @@ class TimedThread(Harness):
             else:
                 copy[: engine.size], copy[engine.size :] = engine, timers.bytes
                 ticks = self.journal.written
-            return StateCopy(ticks, self.block["model_count"], timers.model, copy)
+            return StateCopy(ticks, self.slot["models"], timers.model, copy)
 
     def swap_timers(self, timers: TimerBank) -> bool:
         """Perceive with another model from the next tick on. False if the loop has ended."""
-        estimator, background = Estimator(timers, self.results), self.engine.background
+        estimator, background = Estimator(timers, self.engine.estimates), self.engine.background
         clock = background.new_clock(timers.model)  # It may compile, so not while the worker waits.
+        self.switch_on_timers()
         with self._mail_lock:
-            self.on_model(self.block["model_count"] + 1, timers.model)
+            self.on_model(self.slot["models"] + 1, timers.model)
             self.block["mail_ring"] = estimator.requests.block.address
             if not self._post(Mail.SWAP_TIMERS, timers.bytes):
                 return False
             self._estimating.stop()  # It answers the old model's last requests first.
             self._estimating.start(estimator.block.address)
             self.estimator = estimator
-            self.engine.use_timers(timers)
+            self.engine.timers = timers
             with self._following.paused():
                 background.use_clock(clock)
             return True

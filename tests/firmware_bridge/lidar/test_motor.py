@@ -34,8 +34,8 @@ def test_a_paused_sensor_stops_and_is_disconnected_until_it_is_resumed(emulate, 
 
 
 def test_a_law_drives_by_the_sensor_and_is_held_safe_while_it_is_paused(emulate, connect):
-    def law(scan_m, now, state, commands):
-        commands[0] = 1.0 if scan_m[0] > 1.0 else 0.0
+    def law(robot):
+        robot.commands[0] = 1.0 if robot.scan_m[0] > 1.0 else 0.0
 
     rng = np.random.default_rng(0)
     emulate("lds03", room=lambda angles_rad: rng.normal(2.0, 0.01, angles_rad.size))

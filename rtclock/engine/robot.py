@@ -10,9 +10,8 @@ from numba import types
 from numba.extending import overload_method
 from numpy.typing import NDArray
 
-from rtclock.engine.inputs import MAX_REWARD
 from rtclock.engine.parts.sight import UNKNOWN_M
-from rtclock.engine.state import MAX_CUES, MAX_EVENTS, MAX_INTERVALS, EngineEvent
+from rtclock.engine.state import MAX_CUES, MAX_EVENTS, MAX_INTERVALS, MAX_REWARD, EngineEvent
 from rtclock.events import Event
 from rtclock.perception.zones import in_sector
 from rtclock.primitives.block import Record

@@ -1,24 +1,25 @@
 """A user's control law, compiled so that the tick can call it by address."""
 
-import copy
 import inspect
+import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.serialize import dumps
 from numba.extending import intrinsic
-from numpy.typing import ArrayLike
 
-from rtclock.engine.law.robot import Robot
-from rtclock.engine.parts.law import LAW, MAX_STATE, ZONE_VIEW, rewind_failure
+from rtclock.engine.parts.law import LAW, ZONE_VIEW, rewind_failure
 from rtclock.engine.parts.sight import SIGHT
+from rtclock.engine.robot import Robot
 from rtclock.engine.settings import check_name
 from rtclock.engine.state import ENGINE, MAX_NAMES
 from rtclock.errors import InputError, check_number
 from rtclock.primitives.block import Block, layout
-from rtclock.primitives.memory import bytes_at, header, view
+from rtclock.primitives.memory import header, record_at, view
 
 LawFunction = Callable[..., None]
 Numbers = Mapping[str, float]
@@ -26,41 +27,46 @@ Numbers = Mapping[str, float]
 _ALLOCATION = re.compile(r"call .*@NRT_MemInfo_(alloc|new_varsize)")
 
 
-class ControlLaw:
-    """`function(robot)` or `function(scan_m, now, state, commands)`, run on every tick.
+_TIME_WORDS = {"felt_s", "pace", "intervals", "start_interval", "read_interval", "push_tone"}
+_TIME_WORDS |= {"tone", "interval_s", "seconds", "low", "high", "informative"}
 
-    `state` gives the first values of the law's own numbers, by name or as a row; without it there
-    are 256 zeros. A state file holds the names in `keep`. Python can change `params` during a run.
+
+class ControlLaw:
+    """`function(robot)`, compiled and run on every tick.
+
+    `state` names the law's own numbers, and gives their first values. A state file holds those
+    named in `keep`. Python can change `params` during a run.
     """
 
     def __init__(
         self,
         function: LawFunction,
-        state: Numbers | ArrayLike | None = None,
+        state: Numbers | None = None,
         params: Numbers | None = None,
         keep: Iterable[str] = (),
     ) -> None:
         self.function = getattr(function, "py_func", function)
-        arguments = self.function.__code__.co_argcount if inspect.isfunction(self.function) else 0
-        if arguments not in (1, 4):
-            raise InputError(
-                "A control law is a function of (robot), or of (scan_m, now, state, commands)."
-            )
+        _check_arguments(self.function)
         self.name = self.function.__qualname__
         self.params = _named_numbers("parameter", params or {})
         self.defaults = self.params  # So that a log can tell `with_params` from an edit.
-        if self.params and arguments == 4:
-            raise InputError(f"To read params, write the control law as {self.name}(robot).")
-        named = _named_numbers("state", state) if isinstance(state, Mapping) else None
-        self.state_names = tuple(named or ())
-        row: Any = [*named.values()] if named is not None else state
-        self.state = np.zeros(MAX_STATE) if row is None else np.array(row, np.float64, ndmin=1)
-        if self.state.ndim != 1 or self.state.size > MAX_STATE:
-            raise InputError(f"A control law's state is a row of at most {MAX_STATE} numbers.")
+        self.state = _named_numbers("state", {} if state is None else state)
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        if unknown := set(self.keep) - set(self.state_names):
+        if unknown := set(self.keep) - set(self.state):
             raise InputError(f"keep names {min(unknown)!r}, which is not in the law's state.")
         self._compiled: dict[tuple[str, ...], CompiledLaw] = {}
+
+    def __deepcopy__(self, _: object) -> "ControlLaw":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By value, since a decorated function's own name leads to this object instead.
+        return _unpickle, (dumps(self.function), self.state, self.params, self.keep)
+
+    @property
+    def reads_time(self) -> bool:
+        """Whether it may use felt time, tones or intervals, which need a model."""
+        return _mentions(self.function, _TIME_WORDS, set())
 
     def check_params(self, params: Numbers) -> dict[str, float]:
         if unknown := params.keys() - self.params.keys():
@@ -71,8 +77,8 @@ class ControlLaw:
 
     def with_params(self, **params: float) -> "ControlLaw":
         """The same law with other first values, which does not compile again."""
-        twin = copy.copy(self)
-        twin.params = self.params | self.check_params(params)
+        twin = object.__new__(ControlLaw)
+        vars(twin).update(vars(self), params=self.params | self.check_params(params))
         return twin
 
     def compile(self, zones: Iterable[str] = ()) -> "CompiledLaw":
@@ -93,14 +99,51 @@ def as_law(law: ControlLaw | LawFunction | None) -> ControlLaw | None:
     return law if law is None or isinstance(law, ControlLaw) else ControlLaw(law)
 
 
+def _unpickle(function: bytes, *arguments: Any) -> ControlLaw:
+    return ControlLaw(pickle.loads(function), *arguments)
+
+
+def _check_arguments(function: Any) -> None:
+    count = function.__code__.co_argcount if inspect.isfunction(function) else 0
+    if count == 4:
+        scan, now, state, commands = function.__code__.co_varnames[:count]
+        raise InputError(
+            f"A control law takes one argument. Rewrite {function.__name__} as:\n"
+            '    @rtclock.control_law(state={"first": 0})  # Name each number that it keeps.\n'
+            f"    def {function.__name__}(robot):\n"
+            f"        {scan}, {now}, {commands} = robot.scan_m, robot.now, robot.commands\n"
+            f"        ...  # as before, with robot.state.first in place of {state}[0]\n"
+            "Then let it stop on robot.clearance(width_m), which knows what the raw scan does not."
+        )
+    if count != 1:
+        raise InputError("A control law is a function of one argument: def law(robot).")
+
+
+def _mentions(value: Any, words: set[str], visited: set[Any]) -> bool:
+    """Whether a function, or any that it calls, has one of these names in it."""
+    if isinstance(value, ModuleType):  # What it calls there could be anything.
+        return value.__name__.partition(".")[0] not in ("math", "numpy", "rtclock")
+    function = getattr(value, "py_func", value)
+    if not inspect.isfunction(function) or function in visited:
+        return False
+    visited.add(function)
+    used, code = inspect.getclosurevars(function), function.__code__
+    if words & set(code.co_names) or any(map(inspect.iscode, code.co_consts)):
+        return True
+    return any(
+        _mentions(each, words, visited) for each in {**used.globals, **used.nonlocals}.values()
+    )
+
+
 def _named_numbers(what: str, numbers: Numbers) -> dict[str, float]:
     if not isinstance(numbers, Mapping) or len(numbers) > MAX_NAMES:
-        raise InputError(f"A law's {what} is a dict of up to {MAX_NAMES} names and numbers.")
+        raise InputError(
+            f"A law's {what} is a dict of up to {MAX_NAMES} names, each with its number."
+        )
     for name, value in numbers.items():
         check_name(f"A law's {what}", name)
-        if not isinstance(
-            value, np.bool_ | (float if what == "state" else bool)
-        ):  # NaN is a state.
+        may_be_nan = what == "state" and isinstance(value, float)
+        if not (may_be_nan or isinstance(value, np.bool_ | bool)):
             check_number(f"The {what} {name}", value)
     return {name: float(value) for name, value in numbers.items()}
 
@@ -115,7 +158,7 @@ class CompiledLaw:
         except KeyError as error:  # How Numba reports a record's missing field.
             raise InputError(
                 f"The control law {law.name} does not compile: nothing is named {error}. It has "
-                f"state {list(law.state_names)}, params {list(law.params)} and zones {list(zones)}."
+                f"state {list(law.state)}, params {list(law.params)} and zones {list(zones)}."
             ) from None
         except Exception as error:
             raise InputError(f"The control law {law.name} does not compile.\n{error}") from None
@@ -147,20 +190,11 @@ def _record(names: Iterable[str], kind: Any = np.float64) -> np.dtype:
 
 
 def _caller(law: ControlLaw, function: Any, zone_names: tuple[str, ...]) -> Any:
-    state, params, size = _record(law.state_names), _record(law.params), law.state.size
+    state, params = _record(law.state), _record(law.params)
     zones = _record(zone_names, ZONE_VIEW)
-    state_of = numba.njit(inline="always")(
-        (lambda row: header(row, state)) if law.state_names else (lambda row: row[:size])
-    )
 
-    def call_with_four(address: int) -> None:
-        e = header(bytes_at(address, 0), ENGINE)
-        p, sight = header(view(e.law), LAW), header(view(e.sight), SIGHT)
-        scan_m = _read_only(view(sight.seen_m)[: e.beams])
-        function(scan_m, p.now, state_of(view(p.state)), p.now.commands[:])
-
-    def call_with_robot(address: int) -> None:
-        e = header(bytes_at(address, 0), ENGINE)
+    def call(address: int) -> None:
+        e = record_at(address, ENGINE)
         p, sight = header(view(e.law), LAW), header(view(e.sight), SIGHT)
         robot = Robot(
             _read_only(view(sight.seen_m)[: e.beams]),
@@ -169,7 +203,7 @@ def _caller(law: ControlLaw, function: Any, zone_names: tuple[str, ...]) -> Any:
             p.now,
             p.motion,
             header(view(p.zones), zones),
-            state_of(view(p.state)),
+            header(p.now.named_state[:], state),
             header(view(p.parameters), params),
             p.now.commands[:],
             sight,
@@ -177,8 +211,7 @@ def _caller(law: ControlLaw, function: Any, zone_names: tuple[str, ...]) -> Any:
         )
         function(robot)
 
-    chosen = call_with_robot if law.function.__code__.co_argcount == 1 else call_with_four
-    return numba.njit(no_cfunc_wrapper=True)(chosen)
+    return numba.njit(no_cfunc_wrapper=True)(call)
 
 
 def _guarded(call: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The ways a user's code tells an engine what happened, whether it steps it or a Loop does."""
+"""What a user's code may tell and ask an engine, whether it steps it or a Loop does."""
 
 from abc import ABC, abstractmethod
 from numbers import Real
@@ -6,37 +6,61 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rtclock.engine.control_law import ControlLaw
+from rtclock.engine.harness import Harness
+from rtclock.engine.output import Snapshot
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import MAX_CUES, EngineEvent
-from rtclock.engine.timer_bank import InputEvent
+from rtclock.engine.state import MAX_CUES, MAX_REWARD, EngineEvent
 from rtclock.errors import InputError, RtclockError, check_integer, check_number
 from rtclock.events import Channel, Event
+from rtclock.models.schedule.learner import Schedule
 from rtclock.perception.model import TimeModel
 from rtclock.scans import MAX_BEAMS, Scan
 
 MAX_WAITING_EVENTS = 1024
-MAX_REWARD = 1e6
-CLOCK_SLACK_S = 0.1  # How far the wall clock may stray before it is set again.
 
 
-class Inputs(ABC):
+class Controls(ABC):
     """Any thread may call these. Each takes effect on the next tick, in the order given."""
 
-    settings: EngineSettings
-    follows_wall_clock = True  # until `set_clock`
+    def __init__(self, settings: EngineSettings, law: ControlLaw | None) -> None:
+        self.settings, self.law = settings, law
+        self.params = dict(law.params) if law else {}  # as last set
+        self.follows_wall_clock = True  # until `set_clock`
+        self._readings: dict[int, int] = {}  # By interval, the event that last asked to read it.
+        if law:
+            law.compile(settings.zones)
 
     @abstractmethod
-    def _time_s(self) -> float:
-        """Of the latest tick."""
+    def _running_harness(self, what: str) -> Harness:
+        """Raises if `what` cannot be done now."""
 
-    @abstractmethod
-    def _queue(self, event: InputEvent) -> bool:
-        """False if too many events are waiting."""
+    def snapshot(self) -> Snapshot:
+        """The whole state after the latest tick. It never makes a loop wait."""
+        out, report, events_taken = self._running_harness("snapshot").latest()
+        for index, asked in list(self._readings.items()):
+            if events_taken < asked:  # The reading there is the one before.
+                out["intervals"][index] = np.nan
+        return Snapshot.of(out, report, self.settings, self.law.state if self.law else ())
+
+    def schedule(self, zone: str) -> Schedule:
+        """A copy of a zone's schedule, to ask about any time."""
+        self._zone(zone)
+        return self._running_harness("schedule").engine.background.copy_schedule(zone)
+
+    def set(self, **params: float) -> None:
+        """Change the control law's parameters."""
+        if not self.law:
+            raise InputError("Parameters are a control law's, and there is none.")
+        for name, value in self.law.check_params(params).items():
+            self._push(EngineEvent.SET_PARAMETER, list(self.params).index(name), 0, value)
+            self.params[name] = value
 
     def push_tone(self, number: int | None = None) -> None:
         """A trial's first and second tone by turns; or say which with `number`, 1 or 2."""
         if self.settings.discrimination:
             raise InputError("This engine sounds its own tones: build it without `discrimination`.")
+        self.settings.require_timing("Tones")
         self._push(Event.TONE, 0, 0 if number is None else check_integer("number", number, 1, 2))
 
     def push_reward(self, value: float = 1.0, *, answers: int | None = None) -> None:
@@ -56,7 +80,7 @@ class Inputs(ABC):
 
     def read_interval(self, index: int = 0) -> None:
         """Ask how long it has felt so far. `intervals[index]` is None until the answer is ready."""
-        self._push(EngineEvent.READ_INTERVAL, self._timer(index))
+        self._readings[index] = self._push(EngineEvent.READ_INTERVAL, self._timer(index))
 
     def push_cue(self, cue: int = 0, on: bool = True) -> None:
         """Turn one of the cue agent's cues on or off. It stays so until it is changed."""
@@ -72,7 +96,7 @@ class Inputs(ABC):
 
     def set_clock(self, time_s: float) -> None:
         """Give schedules this time for the latest tick, and count on from it by ticks alone."""
-        epoch_s = check_number("time_s", time_s, -1e12, 1e12) - self._time_s()
+        epoch_s = check_number("time_s", time_s, -1e12, 1e12) - self.snapshot().time_s
         self._push(EngineEvent.SET_CLOCK, 0, 0, epoch_s)
         self.follows_wall_clock = False
 
@@ -82,17 +106,22 @@ class Inputs(ABC):
         return names.index(name)
 
     def _timer(self, index: int) -> int:
+        self.settings.require_timing("Intervals")
         if check_integer("index", index) >= self.settings.intervals:
             raise InputError(
                 f"There is no interval {index}: the engine has intervals={self.settings.intervals}."
             )
         return 1 + index
 
-    def _push(self, kind: int, channel: int, number: int = 0, value: float = 0.0) -> None:
-        if not self._queue((kind, channel, number, value, 0.0, 0.0, 0)):
-            raise RtclockError(
-                f"{MAX_WAITING_EVENTS:,} events are waiting: push fewer, or let the engine tick."
-            )
+    def _push(self, kind: int, channel: int, number: int = 0, value: float = 0.0) -> int:
+        """Returns how many events have been pushed."""
+        engine = self._running_harness("an event").engine
+        with engine.push_lock:  # A ring has one writer at a time.
+            if not engine.events.write(0, (kind, channel, number, value), lossless=True):
+                raise RtclockError(
+                    f"{MAX_WAITING_EVENTS:,} events are waiting: push fewer, or let it tick."
+                )
+            return engine.events.written
 
 
 def _flag(name: str, value: bool) -> float:
