@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.engine.output import Motion
-from rtclock.ros.mounting import Mounting
+from rtclock.transforms import Placement
 
 Matrix = NDArray[np.float64]
 
@@ -50,7 +50,7 @@ class Track:
         self._covariance = carried @ self._covariance @ carried.T + added
         self._motion, self._time_s = motion, time_s
 
-    def fill(self, message: Any, mounting: Mounting) -> None:
+    def fill(self, message: Any, mounting: Placement) -> None:
         """The pose and twist of the mounting's base, or without one, of the sensor's own frame.
 
         The odometer follows a frame that sits at the sensor and faces the robot's front.
@@ -63,7 +63,7 @@ class Track:
         to_pose = _levered(*reach_m[:2])
         message.pose.covariance = _in_six(to_pose @ self._covariance @ to_pose.T)
 
-        yaw_rad, flipped = (0.0, False) if mounting.base else mounting[:2]
+        yaw_rad, flipped = (0.0, False) if mounting.base else mounting[2:4]
         half_rad, q = (m.heading_rad + yaw_rad) / 2, pose.orientation
         cos, sin = math.cos(half_rad), math.sin(half_rad)
         q.x, q.y, q.z, q.w = (cos, sin, 0.0, 0.0) if flipped else (0.0, 0.0, sin, cos)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,11 +12,11 @@ from typing_extensions import Self
 
 from rtclock.errors import InputError, check_number
 from rtclock.ros.freshness import Freshness
-from rtclock.ros.mounting import Mounting, StaticFrames
 from rtclock.ros.node import RosNode, qos
 from rtclock.runtime.services import log
 from rtclock.runtime.sources import PushedSource
 from rtclock.scans import CODES_BELOW_M, clean_in_place
+from rtclock.transforms import NoTransformError, Placement, Transforms, steps_of
 
 _SCAN, _FRAMES = "sensor_msgs/msg/LaserScan", "/tf_static"
 _SILENT_S = 1.0
@@ -49,17 +49,17 @@ class RosSource(PushedSource):
     ) -> None:
         super().__init__(beams, angles_rad=angles_rad)
         self.topic, self.node = topic, RosNode.of(node)
-        self.mounting: Mounting | None = None
+        self.mounting: Placement | None = None
         self.frame = ""  # of the latest scan
         self.counters = {"received": 0, "refused": 0}
         self._stated = yaw_rad is not None or upside_down
         if self._stated:
             yaw_rad = math.remainder(check_number("yaw_rad", yaw_rad or 0.0), math.tau)
-            self.mounting = Mounting(yaw_rad, upside_down)
+            self.mounting = Placement(0.0, 0.0, yaw_rad, upside_down)
         self._min_range_m = min_range_m and check_number("min_range_m", min_range_m, 0)
         self._max_range_m = max_range_m and check_number("max_range_m", max_range_m, 0)
         self._wanted_frame, self._base_frame = frame and frame.strip("/"), base_frame
-        self._frames, self._freshness = StaticFrames(base_frame), Freshness(unsynced)
+        self._frames, self._freshness = Transforms(), Freshness(unsynced)
         self._first_s = self._heard_s = self._other_frame_s = -math.inf
         self._objection = self._other_frame = self._name = ""
         self._stack = ExitStack()
@@ -89,7 +89,7 @@ class RosSource(PushedSource):
         self._stack.close()
 
     def _take_frames(self, message: Any) -> None:
-        self._frames.add(message.transforms)
+        self._frames.add(steps_of(message), static=True)
 
     def _take(self, scan: Any) -> None:
         frame = scan.header.frame_id.strip("/")
@@ -126,9 +126,12 @@ class RosSource(PushedSource):
         if objection := self._freshness.objection(stamp_s, scan.scan_time, now_s, steady_s):
             raise InputError(objection)
 
-    def _find_mounting(self) -> Mounting:
+    def _find_mounting(self) -> Placement:
         """No scan passes while it may yet turn out that the sensor faces backwards."""
-        if not self._stated and (found := self._frames.mounting(self.frame)):
+        found = None
+        with suppress(NoTransformError):
+            found = None if self._stated else self._frames.mounting(self.frame, self._base_frame)
+        if found:
             if found != self.mounting:
                 log.info("by /tf_static, %s %s", self.frame, found)
             self.mounting = found
@@ -145,10 +148,10 @@ class RosSource(PushedSource):
             "otherwise give --yaw-deg or --upside-down",
             self.frame or "the sensor",
         )
-        self.mounting = Mounting()
+        self.mounting = Placement()
         return self.mounting
 
-    def _push_mounted(self, scan: Any, mounting: Mounting) -> None:
+    def _push_mounted(self, scan: Any, mounting: Placement) -> None:
         ranges_m, step_rad = np.array(scan.ranges, np.float32), scan.angle_increment
         if not (ranges_m.size and step_rad):
             raise InputError("it has no ranges, or its angle_increment is 0")

@@ -15,12 +15,12 @@ from rtclock.engine.state import MAX_CUES, NO_SCAN, News
 from rtclock.errors import InputError
 from rtclock.perception.timer.interval_timer import Estimate
 from rtclock.primitives.ring import RingReader
-from rtclock.ros.mounting import Mounting
 from rtclock.ros.node import RosNode, is_best_effort, message_type, qos, ros_module
 from rtclock.ros.odometry import Track
 from rtclock.ros.source import RosSource
 from rtclock.runtime.loop import Loop
 from rtclock.runtime.services import repeating
+from rtclock.transforms import Placement
 
 ODOM_FRAME = "rtclock_odom"  # Not odom: the wheels' frame of that name starts elsewhere.
 _OWN_SENSOR_FRAME = "rtclock_sensor"
@@ -153,7 +153,7 @@ class RosTopics:
                 self._publish_odometry(int(time.monotonic_ns() - scan_ns))
 
     def _publish_odometry(self, age_ns: int) -> None:
-        source, mounting, frame = self._loop.source, Mounting(), _OWN_SENSOR_FRAME
+        source, mounting, frame = self._loop.source, Placement(), _OWN_SENSOR_FRAME
         if isinstance(source, RosSource) and source.mounting:
             mounting, frame = source.mounting, source.mounting.base or source.frame or frame
         message = message_type("nav_msgs/Odometry")(child_frame_id=frame)

@@ -1,9 +1,8 @@
-"""What needs no ROS: the age of scans, the mounting, the odometry's sums and the settings."""
+"""What needs no ROS: the age of scans, the odometry's sums and the settings."""
 
 import math
 import subprocess
 import sys
-from types import SimpleNamespace as Fields
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -14,8 +13,8 @@ import rtclock
 from rtclock.cli.run_settings import gather_settings
 from rtclock.engine.output import Motion
 from rtclock.ros.freshness import Freshness
-from rtclock.ros.mounting import Mounting, StaticFrames
 from rtclock.ros.odometry import Track
+from rtclock.transforms import Placement
 
 NOW_S = 1.8e9
 
@@ -56,38 +55,6 @@ def test_a_repeated_stamp_is_refused_and_so_is_an_unstamped_scan_after_a_pause()
     assert [not unstamped.objection(0, 0, NOW_S, t) for t in came_s] == [True, True, False, True]
 
 
-def frames(*links, base=None):
-    known = StaticFrames(base)
-    for parent, child, place_m, rpy_deg in links:
-        turn = Rotation.from_euler("xyz", rpy_deg, degrees=True).as_quat()
-        move = Fields(
-            translation=Fields(**dict(zip("xyz", place_m, strict=True))),
-            rotation=Fields(**dict(zip("xyzw", turn, strict=True))),
-        )
-        known.add([Fields(header=Fields(frame_id=parent), child_frame_id=child, transform=move)])
-    return known
-
-
-def test_the_mounting_is_followed_up_to_the_base_and_no_further():
-    links = [
-        ("world", "r/base_footprint", (5, 5, 0), (0, 0, 30)),
-        ("r/base_footprint", "r/base_link", (0, 0, 0.1), (0, 0, 0)),
-        ("r/base_link", "plate", (0.1, 0, 0), (0, 0, 90)),
-        ("/plate", "laser", (0.2, 0, 0), (180, 0, 45)),
-    ]
-    found = frames(*links).mounting("laser")
-    assert found[:4] == pytest.approx((math.radians(135), True, 0.1, 0.2))
-    assert found.base == "r/base_footprint"
-    assert frames(*links, base="plate").mounting("laser").yaw_rad == pytest.approx(math.pi / 4)
-    assert frames(*links).mounting("camera") is None
-    assert (
-        frames(("a", "b", (0, 0, 0), (0, 0, 0)), ("b", "a", (0, 0, 0), (0, 0, 0))).mounting("a")
-        is None
-    )
-    with pytest.raises(rtclock.InputError, match="tilted"):
-        frames(("base_link", "laser", (0, 0, 0), (0, 60, 0))).mounting("laser")
-
-
 def filled(track, mounting):
     track.fill(message := MagicMock(), mounting)
     return message
@@ -96,14 +63,14 @@ def filled(track, mounting):
 def test_a_base_that_turns_on_the_spot_stays_there_though_its_sensor_swings():
     track = Track()
     track.add(Motion(-0.2, 0.2, math.pi / 2, 0.0, 0.2, 1.0, 1.0, 0.01, 0.02, 0.04), 0.0)
-    base = filled(track, Mounting(math.pi, True, 0.2, 0.0, "base_link"))
+    base = filled(track, Placement(0.2, 0.0, math.pi, True, "base_link"))
     at, twist = base.pose.pose.position, base.twist.twist
     assert (at.x, at.y, twist.linear.x, twist.linear.y, twist.angular.z) == pytest.approx(
         (0, 0, 0, 0, 1)
     )
     assert base.twist.covariance[::7] == pytest.approx([0.01, 0.0216, 1e6, 1e6, 1e6, 0.04])
 
-    sensor = filled(track, Mounting(math.pi / 2, True))
+    sensor = filled(track, Placement(0, 0, math.pi / 2, True))
     q, twist = sensor.pose.pose.orientation, sensor.twist.twist
     to_odom = Rotation.from_quat([q.x, q.y, q.z, q.w])
     assert to_odom.apply([twist.linear.x, twist.linear.y, 0]) == pytest.approx([-0.2, 0, 0])
@@ -123,14 +90,14 @@ def test_the_poses_covariance_covers_its_true_error(seed):
         if round(time_s * 10) % 20 == 0:
             moved = complex(*np.subtract(robot.pose, start)[:2]) * np.exp(-1j * start.heading_rad)
             error_m = np.subtract(odometer.pose[:2], (moved.real, moved.imag))
-            covariance = filled(track, Mounting()).pose.covariance.reshape(6, 6)[:2, :2]
+            covariance = filled(track, Placement()).pose.covariance.reshape(6, 6)[:2, :2]
             covered.append(error_m @ np.linalg.solve(covariance, error_m))
     assert np.mean(np.less(covered, 9.21)) >= 0.9  # The 99% ellipse.
     assert np.median(covered) > 0.01
 
 
 def test_with_ros_a_tasks_tones_and_rewards_are_not_made_up():
-    options = {"source": "ros2:/scan", "task": "both"}
+    options = {"": {"source": "ros2:/scan", "task": "both"}}
     engine = gather_settings(None, options).engine_settings()
     assert (engine.learners, engine.discrimination) == (("agent", "period"), None)
     assert engine.fixed_interval is None
