@@ -14,7 +14,7 @@ from unittest import mock
 
 ROOT = Path(__file__).parents[2]
 NO_ROS = "no rclpy: source ROS 2's setup.bash, or run .ci/ros"
-_WHEELS = Path(os.environ.get("RTCLOCK_ROS", Path(sys.prefix, "ros")))
+_WHEELS = Path(os.environ.get("RTCLOCK_ROS", Path(sys.prefix, "jazzy")))
 _NEW_NETWORK = 0x40000000
 
 
