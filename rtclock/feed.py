@@ -9,7 +9,7 @@ from rtclock.primitives.block import Bytes, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import stack_record
 from rtclock.primitives.ring import Ring, RingReader, ring_write
-from rtclock.scans import Recording, Scan, check_angles
+from rtclock.scans import Recording, Scan, Spin, check_angles
 
 SECTOR_BEAMS = 30
 # Beams first, first + 1... of the turn under way, going round past the last. NaN says nothing.
@@ -38,8 +38,10 @@ class ScanFeed(Ring):
     those instead of waiting for the turn.
     """
 
-    def __init__(self, angles_rad: ArrayLike, *, sectors: bool = False) -> None:
-        self.angles_rad = check_angles(angles_rad)
+    def __init__(
+        self, angles_rad: ArrayLike, *, sectors: bool = False, spin: Spin | None = None
+    ) -> None:
+        self.angles_rad, self.spin = check_angles(angles_rad), spin
         super().__init__(_FEED_SCANS, np.dtype((np.float32, self.angles_rad.shape)))
         self.sectors = Ring(_FEED_SECTORS, SECTOR) if sectors else None
         self.offset_m = np.zeros(2)  # An `Offset`. A source that learns it sets it before a scan.
@@ -53,7 +55,8 @@ class ScanFeed(Ring):
         stamps_ns, ranges_m = reader.newest()
         if not len(stamps_ns):
             return None
-        return Scan(ranges_m[0], self.angles_rad, float(stamps_ns[0]) / 1e9, reader.index - 1)
+        time_s = float(stamps_ns[0]) / 1e9
+        return Scan(ranges_m[0], self.angles_rad, time_s, reader.index - 1, spin=self.spin)
 
 
 class Source(Protocol):

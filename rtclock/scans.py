@@ -6,7 +6,7 @@ does not import Numba, so a kernel that wants one of the plain loops says `helpe
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,6 +30,13 @@ _MOST_TURNS = 3  # From 0, either way. Larger angles are surely degrees.
 _UNKNOWN_M = 3e38  # While binning, NaN ranks behind every return, but ahead of no return.
 
 
+class Spin(NamedTuple):
+    """The order of a scan's beams in time: the head turns once a scan, starting at `first_rad`."""
+
+    first_rad: float
+    clockwise: bool  # As the scan's angles have it, so an upside-down sensor turns the other way.
+
+
 class Scan(NamedTuple):
     ranges_m: NDArray[np.float32]
     angles_rad: NDArray[np.float64]
@@ -37,6 +44,7 @@ class Scan(NamedTuple):
     sequence: int
     intensities: NDArray[np.float32] | None = None  # For each beam, in the sensor's own units.
     offset_m: Offset = (0.0, 0.0)
+    spin: Spin | None = None  # If its source knows.
 
 
 def full_circle(beams: int) -> Floats:
@@ -62,6 +70,7 @@ class Recording:
     ranges_m: NDArray[np.float32]
     angles_rad: NDArray[np.float64]
     offset_m: Offset
+    spin: Spin | None
 
     def __init__(
         self,
@@ -69,6 +78,7 @@ class Recording:
         ranges_m: ArrayLike,
         angles_rad: ArrayLike,
         offset_m: Offset = (0.0, 0.0),
+        spin: Spin | None = None,
     ) -> None:
         times, angles = np.asarray(times_s, np.float64), check_angles(angles_rad)
         ranges = np.ascontiguousarray(ranges_m, np.float32)
@@ -79,13 +89,15 @@ class Recording:
             )
         if not np.isfinite(times).all():
             raise InputError("times_s must be finite: drop the scans that have no time.")
-        vars(self).update(times_s=times, ranges_m=ranges, angles_rad=angles, offset_m=offset_m)
+        vars(self).update(
+            times_s=times, ranges_m=ranges, angles_rad=angles, offset_m=offset_m, spin=spin
+        )
 
     def __len__(self) -> int:
         return self.times_s.size
 
     def __getitem__(self, scans: slice) -> "Recording":
-        return Recording(self.times_s[scans], self.ranges_m[scans], self.angles_rad, self.offset_m)
+        return replace(self, times_s=self.times_s[scans], ranges_m=self.ranges_m[scans])
 
 
 def clean_range(range_m: float, min_range_m: float, max_range_m: float) -> float:

@@ -91,7 +91,7 @@ class Capture:
                 f"packets. {describe_bytes(self.data[:SAMPLE_BYTES], self.model)}"
             )
         stamps_ns, ranges_m = map(np.concatenate, zip(*batches, strict=True))
-        return Recording(stamps_ns / 1e9, ranges_m, station.feed.angles_rad)
+        return Recording(stamps_ns / 1e9, ranges_m, station.feed.angles_rad, spin=station.feed.spin)
 
     def play(self, station: Station, stopping: threading.Event, ring: Callable[[], None]) -> None:
         """Feed the station at the sensor's pace, from the first scan on."""

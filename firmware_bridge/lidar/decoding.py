@@ -38,6 +38,7 @@ from rtclock.errors import InputError, check_number, require_extra
 from rtclock.primitives.block import Block, Bytes
 from rtclock.primitives.jit import entry_point, kernel
 from rtclock.primitives.memory import copy_bytes, header, view
+from rtclock.scans import Spin
 
 Rows = NDArray[np.float64]
 
@@ -200,6 +201,13 @@ class Decoder:
         if count < 0:
             raise RuntimeError(f"The {self.name} parser failed, which is a bug in it.")
         return Points(rows[:count].copy() if small else rows[:count])
+
+    @property
+    def spin(self) -> Spin:
+        """A turn begins at the sensor's front, but a Hokuyo's in the blind sector behind it."""
+        first_rad = math.radians(self.block["yaw_deg"]) + self.block["no_return_rad"]
+        first_rad += math.pi if self.name == "hokuyo" else 0.0
+        return Spin(first_rad % math.tau, self.block["sense"] < 0)
 
     @property
     def counters(self) -> Counters:

@@ -43,7 +43,7 @@ from rtclock.primitives.jit import entry_point, helper, kernel, long_kernel
 from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes, write_bytes
 from rtclock.primitives.memory import copy_bytes, header, load_acquire, store_release, view
 from rtclock.primitives.ring import Ring, ring_write
-from rtclock.scans import MAX_BEAMS, nearest_beam
+from rtclock.scans import MAX_BEAMS, full_circle, nearest_beam
 
 Word = NDArray[np.int64]
 
@@ -242,7 +242,7 @@ class Station:
     def __init__(self, decoder: Decoder, beams: int, *, sectors: bool = True) -> None:
         beams = check_integer("beams", beams, 1, MAX_BEAMS)
         self.decoder = decoder
-        self.feed = ScanFeed(np.arange(beams) * (math.tau / beams), sectors=sectors)
+        self.feed = ScanFeed(full_circle(beams), sectors=sectors, spin=decoder.spin)
         self.points = Ring(POINTS_KEPT, np.dtype((np.float64, (COLUMNS,))))
         self.intensities = Ring(self.feed.capacity, self.feed.dtype)
         self.block = Block(

@@ -11,7 +11,7 @@ from rtclock.errors import InputError, check_integer, check_number
 from rtclock.feed import ScanFeed
 from rtclock.primitives.block import Block
 from rtclock.primitives.random import random_state
-from rtclock.scans import MAX_BEAMS, Recording, check_angles
+from rtclock.scans import MAX_BEAMS, Recording, Spin, check_angles
 from rtclock.simulation import driving
 from rtclock.simulation.floor_plan import Floats, random_walls, standing_places
 from rtclock.simulation.ray_casting import AWAY, REACH
@@ -97,7 +97,8 @@ class SimulatedRobot:
 
     `speed` scales the whole world, people and doors included, against the sensor's clock.
     `robot_speed_m_s` is the robot's own cruising speed: 0 gives a still sensor, and with
-    `people=0` a still scene. `dropout` is the chance that a beam has no return.
+    `people=0` a still scene. `dropout` is the chance that a beam has no return. `clockwise`
+    is the way that the sensor's head turns; the scans' angles rise either way.
     """
 
     def __init__(
@@ -113,6 +114,7 @@ class SimulatedRobot:
         dropout: float = 0.02,
         max_range_m: float = 12.0,
         field_of_view_rad: float = math.tau,
+        clockwise: bool = False,
         walls: ArrayLike | None = None,
         doors: ArrayLike = (),
         start: ArrayLike | None = None,
@@ -128,6 +130,8 @@ class SimulatedRobot:
             self.angles_rad: Floats = np.arange(beams, dtype=np.float64) * (math.tau / beams)
         else:
             self.angles_rad = np.linspace(-view_rad / 2, view_rad / 2, beams)
+        measured_rad = self.angles_rad[:: -1 if clockwise else 1].copy()
+        self.spin = Spin(float(measured_rad[0]), bool(clockwise))
 
         rng = np.random.default_rng(seed)
         table, cycles = _walls_and_doors(random_walls(rng) if walls is None else walls, doors)
@@ -139,7 +143,8 @@ class SimulatedRobot:
             max_range_m=check_number("max_range_m", max_range_m, 0, above=True),
             noise_m=check_number("noise_m", noise_m, 0),
             dropout=check_number("dropout", dropout, 0, 1),
-            angles_rad=self.angles_rad,
+            angles_rad=measured_rad,
+            clockwise=self.spin.clockwise,
             speed_m_s=math.nan,
             turn_m=beams,
             rays=(RAY_ROWS, beams),
@@ -210,7 +215,7 @@ class SimulatedRobot:
         """The next `duration_s` of scans, at once. Each is stamped with the time of its end."""
         count = round(check_number("duration_s", duration_s, 0, self._longest_s) * self.scan_hz)
         times_s = (self.block["scans"] + 1 + np.arange(count)) / self.scan_hz
-        return Recording(times_s, self._turns(count), self.angles_rad)
+        return Recording(times_s, self._turns(count), self.angles_rad, spin=self.spin)
 
     def advance(
         self, duration_s: float, feed: ScanFeed | None = None, end_ns: int | None = None

@@ -49,7 +49,8 @@ SIMULATOR = layout(
     max_range_m=np.float64,
     noise_m=np.float64,
     dropout=np.float64,
-    angles_rad=array(np.float64),
+    angles_rad=array(np.float64),  # In the order of measurement,
+    clockwise=np.bool_,  # which is then the reverse of the scan's.
     # Any thread may set these three. They count from the next advance.
     speed=np.float64,
     speed_m_s=np.float64,  # NaN on autopilot
@@ -132,8 +133,8 @@ def _measure(s: Record, phase: float) -> None:
         s.steps += 1
         move_doors(view(s.doors), view(s.walls), s.steps * STEP_S, view(s.door_random))
         step_bodies(view(s.bodies), view(s.walls), view(s.motion_random))
-    for beam in range(s.measured, last):
-        reach = rays[REACH, beam]
+    for ray in range(s.measured, last):
+        reach, beam = rays[REACH, ray], angles.size - 1 - ray if s.clockwise else ray
         if reach <= s.max_range_m:
             reach += s.noise_m * (1.0 + reach / _NOISE_DOUBLES_M) * normal(random)
             reach = math.inf if uniform(random) < s.dropout or reach <= 0.0 else reach
@@ -166,8 +167,9 @@ def advance_robot(
         first, stamp_ns = s.measured, end_ns - int(max(0.0, turns_left) / s.scan_hz * 1e9 + 0.5)
         _measure(s, phase)
         if sectors_ring:
-            sectors = bytes_at(sectors_ring, 0)
-            publish_sectors(sectors, stamp_ns, view(s.turn_m), first, s.measured - first)
+            sectors, turn_m = bytes_at(sectors_ring, 0), view(s.turn_m)
+            lowest = turn_m.size - s.measured if s.clockwise else first
+            publish_sectors(sectors, stamp_ns, turn_m, lowest, s.measured - first)
         if phase == 1.0:
             s.scans, s.phase, s.measured = s.scans + 1, 0.0, 0
             if scans_ring:

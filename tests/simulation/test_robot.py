@@ -25,15 +25,17 @@ def path(robot, scans):
 
 @pytest.mark.parametrize(("view_rad", "scan_hz"), [(math.tau, 5.5), (math.pi, 10), (4.0, 75)])
 @pytest.mark.parametrize(("speed", "turn"), [(2, 0), (0, 3)])
-def test_each_beam_is_cast_from_the_pose_at_its_moment(view_rad, scan_hz, speed, turn):
+@pytest.mark.parametrize("clockwise", [False, True])
+def test_each_beam_is_cast_from_the_pose_at_its_moment(view_rad, scan_hz, speed, turn, clockwise):
     settings = {"walls": ROOM, "start": (2, 2.5, 0), "people": 0, "field_of_view_rad": view_rad}
-    robot = SimulatedRobot(0, 45, scan_hz, **settings, **EXACT)
+    robot = SimulatedRobot(0, 45, scan_hz, clockwise=clockwise, **settings, **EXACT)
+    assert robot.spin == (robot.angles_rad[-1 if clockwise else 0], clockwise)
     robot.drive(speed, turn)
     for scan in range(4):
         moments_s = (scan + np.arange(45) / 45 * view_rad / math.tau) / scan_hz
         expected = [
             reference.cast_rays((2 + speed * t, 2.5, turn * t), [angle], ROOM)[0]
-            for t, angle in zip(moments_s, robot.angles_rad, strict=True)
+            for t, angle in zip(moments_s[:: -1 if clockwise else 1], robot.angles_rad, strict=True)
         ]
         np.testing.assert_allclose(robot.scan(), expected, rtol=1e-5)
 
@@ -108,6 +110,15 @@ def test_pieces_give_the_same_turns_and_every_beam_once(seed, view_rad, piece_s)
     beams = np.concatenate([s["ranges_m"][: s["count"]] for s in feed.sectors.read(0, 999)[2]])
     np.testing.assert_array_equal(beams[: ranges_m.size], ranges_m.ravel())
     np.testing.assert_allclose(robot.scan(), whole.scan(), rtol=1e-6)
+
+
+def test_a_clockwise_sensor_publishes_its_last_beams_first():
+    robot = SimulatedRobot(beams=40, clockwise=True)
+    feed = ScanFeed(robot.angles_rad, sectors=True)
+    robot.advance(0.024, feed)
+    (sector,) = feed.sectors.read(0, 9)[2]
+    assert (sector["first"], sector["count"]) == (30, 10)
+    np.testing.assert_array_equal(sector["ranges_m"][:10], robot.scan()[30:])
 
 
 def test_steering_acts_at_once():

@@ -20,7 +20,7 @@ from rtclock.perception.odometer.kernel import (
 )
 from rtclock.primitives.block import Block
 from rtclock.primitives.jit import entry_point
-from rtclock.scans import Scan, check_angles
+from rtclock.scans import Scan, Spin, check_angles
 
 _REACH_M, _TURN_RAD = 1.0, 1.2  # From the keyframe, when the guess fails.
 _MAX_VIEW_RAD = 2 * math.tau
@@ -64,11 +64,11 @@ def _period_s(gaps_s: tuple[float, ...]) -> float:
 class Odometer(Follower):
     """Follows a sensor whose beams are at `angles_rad`, in fixed memory and with no calibration."""
 
-    def __init__(self, angles_rad: ArrayLike) -> None:
+    def __init__(self, angles_rad: ArrayLike, spin: Spin | None = None) -> None:
         angles = check_angles(angles_rad).copy()
         if np.ptp(angles) > _MAX_VIEW_RAD:
             raise InputError("The angles span over two turns, as degrees would: give radians.")
-        super().__init__(angles)
+        super().__init__(angles, spin)
         self._geometry = Geometry(angles, "The odometer was made", "make another")
         self._time_s: float | None = None
         self._gaps_s: tuple[float, ...] = ()
