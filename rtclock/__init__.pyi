@@ -31,7 +31,7 @@ from .runtime.loop import Loop
 from .runtime.replay import replay
 from .runtime.simulation import Simulation
 from .runtime.sources import PushedSource, RecordingSource, SimulatorSource
-from .scans import Recording, Scan
+from .scans import Recording, Scan, Spin
 from .simulation.ou_process import sample_ou
 from .simulation.robot import Door, SimulatedRobot
 
@@ -72,6 +72,7 @@ __all__ = [
     "Simulation",
     "SimulatorSource",
     "Snapshot",
+    "Spin",
     "State",
     "TDLearner",
     "TimeModel",

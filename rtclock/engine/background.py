@@ -38,7 +38,7 @@ from rtclock.primitives.memory import (
     view,
 )
 from rtclock.primitives.ring import GONE, Ring, ring_oldest, ring_read, ring_write, ring_written
-from rtclock.scans import MAX_BEAMS
+from rtclock.scans import MAX_BEAMS, Spin
 
 # What the tick knows of a scan's timing. The scan's ranges follow it.
 POSTED_SCAN = layout(periods=np.float64, scan_hz=np.float64)
@@ -178,9 +178,9 @@ class Background:
             reports=Ring(_REPORTS, REPORT).block,
         )
 
-    def follow(self, angles_rad: NDArray[np.float64] | None) -> None:
+    def follow(self, angles_rad: NDArray[np.float64] | None, spin: Spin | None = None) -> None:
         """Start the odometer afresh on these beams, or with None stop it and the clock."""
-        self._use(None if angles_rad is None else Odometer(angles_rad))
+        self._use(None if angles_rad is None else Odometer(angles_rad, spin))
         self.use_clock(None)
         self.block["report"]["motion"] = unknown_report()["motion"]
 

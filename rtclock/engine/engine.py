@@ -31,7 +31,7 @@ from rtclock.feed import ScanFeed
 from rtclock.models.learner import Learner
 from rtclock.perception.model import TimeModel
 from rtclock.primitives.ring import Ring
-from rtclock.scans import Scan, check_angles, full_circle
+from rtclock.scans import Scan, Spin, check_angles, full_circle
 from rtclock.settings import check_settings
 from rtclock.storage import FilePath
 
@@ -126,7 +126,9 @@ class Engine(Controls):
             self.aim(None)
         self.background.use_clock(self.background.new_clock(model))
 
-    def aim(self, angles_rad: NDArray[np.float64] | None, motion: bool = False) -> None:
+    def aim(
+        self, angles_rad: NDArray[np.float64] | None, motion: bool = False, spin: Spin | None = None
+    ) -> None:
         """Expect scans with these beams, and forget the scans so far."""
         self.angles_rad, wanted = angles_rad, self.settings.motion
         self.block["beams"] = 0 if angles_rad is None else angles_rad.size
@@ -136,7 +138,7 @@ class Engine(Controls):
         else:
             interrupt(self.block)
         motion = (motion or self.settings.cue_clock == "felt") if wanted is None else wanted
-        self.background.follow(angles_rad if motion else None)
+        self.background.follow(angles_rad if motion else None, spin)
         self.background.use_clock(self.background.new_clock(self.model))
         self.block["inputs"]["report"] = self.background.block["report"]
 
@@ -148,7 +150,9 @@ class Engine(Controls):
         with self.push_lock:
             feed = self._feed
             if not (feed and angles_rad.tobytes() == feed.angles_rad.tobytes()):
-                feed = ScanFeed(angles_rad.copy())
+                feed = ScanFeed(
+                    angles_rad.copy(), spin=scan.spin if isinstance(scan, Scan) else None
+                )
             feed.write(0, ranges_m)
             self._feed = feed
             if feed is not self.harness.feed:
@@ -188,7 +192,7 @@ class Engine(Controls):
         self._step = self._step or harness.stepper()
         if (feed := self._feed) and feed is not harness.feed:
             if self.angles_rad is None or not np.array_equal(feed.angles_rad, self.angles_rad):
-                self.aim(feed.angles_rad, motion=bool(self.law))
+                self.aim(feed.angles_rad, motion=bool(self.law), spin=feed.spin)
             harness.use_feed(feed)
         if reads_clock and self.follows_wall_clock:
             harness.follow_wall_clock(self._time_s.item() + elapsed * self.settings.tick_s)
@@ -249,12 +253,13 @@ class Engine(Controls):
         *,
         needs_scans: bool = True,
         silence: bool = True,
+        spin: Spin | None = None,
     ) -> None:
         """Hand the engine to another harness, until `take_back`."""
         self._refuse_in_loop("a second Loop")
         self._start_afresh(law, needs_scans, silence)
         self.harness.use_timers(TimerBank(None, 1))  # The borrower may replace them.
-        self.aim(angles_rad, motion=True)
+        self.aim(angles_rad, motion=True, spin=spin)
         self.borrower, self.block["faults_stop_actions"] = borrower, True
 
     def take_back(self) -> None:
@@ -312,6 +317,7 @@ class Engine(Controls):
             "background": self.background.export(),
             "memory": self.memory.export(self.block),
             "scan": feed and unread and (feed.read(feed.written - 1, 1)[2][0], feed.angles_rad),
+            "spin": feed and feed.spin,
             "harness": (harness.slot["models"] - harness.slot["models_told"], harness.booted_s),
             "was_lent": bool(self.borrower),
             "plain": {name: getattr(self, name) for name in plain},
@@ -331,5 +337,5 @@ class Engine(Controls):
             self._load_state()
             self.take_back()
         if state["scan"]:
-            self.push_scan(Scan(state["scan"][0], state["scan"][1], 0.0, 0))
+            self.push_scan(Scan(state["scan"][0], state["scan"][1], 0.0, 0, spin=state["spin"]))
         self._quiet = Output.of(self._out, self.settings).afterwards()

@@ -108,6 +108,7 @@ class Loop(Controls):
                 self.law,
                 needs_scans=bool(self.source or (self.law and feed)),
                 silence=not (self.link and getattr(self.link, "reports_outcomes", True)),
+                spin=feed.spin if feed else None,
             )
             self.engine.in_loop = True
             stack.callback(self._give_engine_back)

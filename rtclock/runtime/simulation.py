@@ -77,8 +77,8 @@ class Simulation(Controls):
             raise InputError("A Simulation takes an rtclock.Engine, or else the settings for one.")
         super().__init__(engine.settings, engine.law_for(law))
         self.engine, self.robot = engine, robot
-        feed = ScanFeed(robot.angles_rad, sectors=True)
-        engine.lend(self, feed.angles_rad, self.law)
+        feed = ScanFeed(robot.angles_rad, sectors=True, spin=robot.spin)
+        engine.lend(self, feed.angles_rad, self.law, spin=feed.spin)
         self.harness = PacedHarness(engine, LoopSettings(), feed, None, self.law)
         self.follows_wall_clock = False
         if engine.follows_wall_clock:
