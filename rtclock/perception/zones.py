@@ -1,6 +1,7 @@
-"""A named region of the scan, and what one scan shows of it."""
+"""A named region of the scan, and the rule by which zones and doors are judged from one scan."""
 
 import math
+from enum import IntEnum
 from typing import Literal
 
 import msgspec
@@ -9,6 +10,15 @@ from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.primitives.jit import helper
+
+
+class ZoneState(IntEnum):
+    UNSEEN = 0
+    OPEN = 1
+    BLOCKED = 2
+
+
+UNSEEN, OPEN, BLOCKED = (state.value for state in ZoneState)  # For kernels.
 
 
 class Zone(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -66,3 +76,16 @@ def count_beams(
             inside += near_m < ranges_m[beam] <= far_m
             through += ranges_m[beam] > far_m
     return hidden, inside, through
+
+
+@helper
+def judge_beams(hidden: int, on: int, beyond: int, blocked_from: float, open_under: float) -> int:
+    """The state of a thing, from how many beams end short of it, on it and beyond it.
+
+    It is blocked if the share `blocked_from` end on it, and open if less than `open_under` would,
+    even counting the hidden beams, which might be either.
+    """
+    beams = hidden + on + beyond
+    if on and on >= blocked_from * beams:
+        return BLOCKED
+    return OPEN if on + hidden < open_under * beams else UNSEEN

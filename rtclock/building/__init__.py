@@ -1,0 +1,1 @@
+"""A building's doors, their timetables, and the ways through them."""
