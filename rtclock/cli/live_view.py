@@ -144,10 +144,12 @@ def _panel(loop: Loop) -> Iterator[Callable[[], None]]:
 
     feed = loop.source.feed if loop.source else None
     reader = RingReader(feed) if feed else None
-    picture = Panel("no scan yet")
+    picture, outlet = Panel("no scan yet"), sys.stderr.buffer
 
     def refresh() -> None:
         nonlocal picture
+        if getattr(outlet, "behind", False):  # Pictures must not queue for a slow terminal.
+            return
         if feed and reader and (scan := feed.latest(reader)):
             dots, reach_m = draw_scan(scan.ranges_m, scan.angles_rad)
             picture = Panel(Text(dots, no_wrap=True), title=f"{reach_m:g} m ahead", padding=0)

@@ -38,8 +38,10 @@ def run(
     """Run the timed loop: drive by a law, watch zones, and learn."""
     from rtclock.cli.live_view import SayHandler
     from rtclock.cli.run_settings import gather_settings
+    from rtclock.runtime.services import unblock_output
 
     settings = gather_settings(config, options | {"params": read_params(param)})
+    unblock_output()
     log = logging.getLogger("rtclock")
     log.setLevel(logging.INFO)
     log.handlers = [SayHandler()]
@@ -54,14 +56,14 @@ def expand_run() -> Callable[..., None]:
 
 
 def _run(settings: "RunSettings", json: bool) -> None:
-    from rtclock.runtime.signals import exit_on_sigterm
+    from rtclock.runtime.signals import stop_signals
 
     if settings.uses_ros:
         ros_node(settings.sensor.ros_args)  # Says at once if there is no ROS.
     loop = None
     notice = threading.Timer(_USUAL_START_S, say, [_COMPILING])
     try:
-        with exit_on_sigterm(), ExitStack() as stack:
+        with stop_signals(), ExitStack() as stack:
             notice.start()
             loop = _open(settings, stack)
             notice.cancel()
@@ -99,9 +101,7 @@ def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
     if is_ros(settings.link):
         link = _open_ros_link(settings, stack)
     elif settings.link:
-        from firmware_bridge.rig.link import RigLink
-
-        link = stack.enter_context(RigLink(settings.link, baud=settings.link_baud))
+        link = stack.enter_context(_rig_or_callbacks(settings.link, settings.link_baud))
         if not (settings.task or law):
             say("only listening to the rig: name a --task to act")
     elif law and isinstance(source, SimulatorSource):
@@ -128,6 +128,16 @@ def _model_angles(settings: "RunSettings", model: "TimeModel | None") -> "Floats
     return model.angles_rad if model else None
 
 
+def _rig_or_callbacks(name: str, baud: int) -> Any:
+    if name.endswith(".py") or ".py:" in name:
+        from rtclock.runtime.links import CallbackLink
+
+        return CallbackLink(name, repeat=True)
+    from firmware_bridge.rig.link import RigLink
+
+    return RigLink(name, baud=baud)
+
+
 def _open_ros_link(settings: "RunSettings", stack: ExitStack) -> Any:
     from rtclock.cli.run_settings import LINK_SETTINGS
     from rtclock.ros import RosLink
@@ -145,21 +155,21 @@ def _open_ros_link(settings: "RunSettings", stack: ExitStack) -> Any:
 def _attend(loop: "Loop") -> None:
     """Show the loop and feed systemd's watchdog, until the run is over or a signal ends it."""
     from rtclock.cli.live_view import live_view
-    from rtclock.runtime.signals import stop_on_signals
-    from rtclock.runtime.systemd import notify
+    from rtclock.runtime.services import notify_systemd
+    from rtclock.runtime.signals import stop_signals
 
-    time_s = 0.0
-    with stop_on_signals() as stop, live_view(loop) as refresh:
-        notify("READY=1")
+    time_s, stops = 0.0, list[int]()
+    with stop_signals(lambda number, _: stops.append(number)), live_view(loop) as refresh:
+        notify_systemd("READY=1")
         say(f"running at {1 / loop.settings.tick_s:g} Hz: {loop.timing().realtime}")
-        while not (loop.wait(_REFRESH_S) or stop.is_set() or loop.failure):
+        while not (loop.wait(_REFRESH_S) or stops or loop.failure):
             if loop.source and loop.source.finished:
                 say(loop.source.health())
                 break
             refresh()
             if time_s < (time_s := loop.snapshot().time_s):
-                notify("WATCHDOG=1")
-    notify("STOPPING=1")
+                notify_systemd("WATCHDOG=1")
+    notify_systemd("STOPPING=1")
 
 
 def _report(loop: "Loop", json: bool) -> None:

@@ -60,9 +60,10 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
     params: Annotated[dict[str, float], about("The law's parameters, as --param sets them.")] = (
         msgspec.field(default_factory=dict)
     )
-    link: Annotated[str | None, about("A rig's serial port, or ros2:/cmd_vel.", "--link", "L")] = (
-        None
-    )
+    link: Annotated[
+        str | None,
+        about("A rig's serial port, ros2:/cmd_vel, or your motors' FILE.py:NAME.", "--link", "L"),
+    ] = None
     link_baud: Annotated[int, about("The rate of a rig's port.")] = 115_200
     schedule: Annotated[
         Literal["rig", "host"],

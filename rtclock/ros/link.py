@@ -1,6 +1,6 @@
 """A control law's first two outputs, as a ROS 2 base's velocity."""
 
-import threading
+import math
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -9,16 +9,17 @@ from typing import Any
 from typing_extensions import Self
 
 from rtclock.errors import check_number
-from rtclock.ros.node import RosNode, is_best_effort, qos, ros_module
-from rtclock.ros.signals import ahead_of
+from rtclock.ros import guard
+from rtclock.ros.guard import DRIVEN_NS, KIND, KINDS, REACHED_KIND, READERS, REPEAT_NS, STOPPING_NS
+from rtclock.ros.node import RosNode, qos, ros_module
+from rtclock.runtime.guard import Guard
 from rtclock.runtime.links import CallbackLink
-from rtclock.runtime.services import log, repeating
+from rtclock.runtime.services import log
 
 MAX_SPEED_M_S, MAX_TURN_RAD_S = 0.2, 0.5  # Within the limits of the slowest TurtleBot3.
-_PLAIN, _STAMPED = "geometry_msgs/Twist", "geometry_msgs/TwistStamped"
-_REPEAT_S = 0.05
-_DISCOVERY_S, _SLOWEST_DISCOVERY_S = 2.0, 4.0
-_LAST_ZEROS, _ZEROS_APART_S = 3, 0.02  # A best-effort subscriber acknowledges nothing.
+_PLAIN, _STAMPED = (f"geometry_msgs/{name}" for name in KINDS.values())
+_NUMBERS = dict(zip((_PLAIN, _STAMPED), KINDS, strict=True))
+_DISCOVERY_S = 2.0
 _ONLOOKERS = ("_ros2cli", "rosbag2_recorder", "rqt", "foxglove_bridge")
 _STILL = (0.0, 0.0)
 
@@ -38,7 +39,6 @@ class _Base:
         readers = self.node.raw.get_subscriptions_info_by_topic(self.name)
         readers = [each for each in readers if not each.node_name.startswith(_ONLOOKERS)] or readers
         self.wanted = Counter(each.topic_type.replace("/msg/", "/") for each in readers)
-        self.confirms = not any(map(is_best_effort, readers))
         kind = self._stated or self.kind
         if not (self._stated or self.wanted[kind or ""]):
             kind = max((_PLAIN, _STAMPED), key=self.wanted.__getitem__)
@@ -49,6 +49,7 @@ class _Base:
             self.withdraw()  # A topic has one type at a time.
             self.publisher = self.node.publisher(kind, self._topic, qos(1), watched=True)
             self.kind = kind
+        self.readers = self.publisher.get_subscription_count() if self.publisher else 0
 
     def withdraw(self) -> None:
         publisher, self.publisher, self.kind = self.publisher, None, None
@@ -56,24 +57,12 @@ class _Base:
             self.node.withdraw(publisher)
 
     def send(self, speed_m_s: float, turn_rad_s: float) -> None:
-        if not self.publisher:
-            return
+        """The stamp stays 0, which a controller takes for now by its own clock."""
         message = twist = self.publisher.msg_type()
         if self.kind == _STAMPED:
-            message.header.stamp, message.header.frame_id = self.node.now().to_msg(), self._frame
-            twist = message.twist
+            message.header.frame_id, twist = self._frame, message.twist
         twist.linear.x, twist.angular.z = speed_m_s, turn_rad_s
         self.publisher.publish(message)
-
-    def stop(self) -> None:
-        """Send zeros, and wait until they have arrived."""
-        if not self.publisher:
-            return
-        for _ in range(_LAST_ZEROS):
-            self.send(*_STILL)
-            time.sleep(_ZEROS_APART_S)
-        if not self.publisher.wait_for_all_acked(ros_module("rclpy.duration").Duration(seconds=2)):
-            log.warning("a subscriber of %s has not confirmed the last command, to stop", self.name)
 
 
 class RosLink(CallbackLink):
@@ -81,6 +70,9 @@ class RosLink(CallbackLink):
 
     `node` is a RosNode or the user's rclpy node. `stamped` fixes the type as TwistStamped or as
     Twist, in place of following the base. Other keywords are CallbackLink's.
+
+    A guard process stops the base if this one cannot. Soon after a stop both fall silent, so that
+    others may drive.
     """
 
     def __init__(
@@ -99,22 +91,29 @@ class RosLink(CallbackLink):
         self.max_speed_m_s = check_number("max_speed_m_s", max_speed_m_s, 0, 10)
         self.max_turn_rad_s = check_number("max_turn_rad_s", max_turn_rad_s, 0, 20)
         self._kind = None if stamped is None else _STAMPED if stamped else _PLAIN
-        self._velocity: tuple[float, float] | None = None  # None until a loop has spoken
-        self._sending = threading.Lock()  # So that a repeat never overtakes a newer command.
+        self.guard: Guard = Guard()
         self._base: _Base | None = None
         self._stack = ExitStack()
 
     def open(self) -> Self:
         if self._base:
             return self
+        self._velocity: tuple[float, float] | None = None  # None until a loop has spoken
+        self._unhindered_ns = math.inf  # when the law last got its way
+        self._moving, self._silent_ns, self._repeat_ns = False, 0, 0
         with ExitStack() as stack:
             node = stack.enter_context(self.node)
-            self._base, self._velocity = _Base(node, self.topic, self._frame, self._kind), None
-            stack.enter_context(ahead_of(ros_module("rclpy.signals"), self._stop))
-            stack.callback(self._stop)
-            stack.enter_context(
-                repeating("commanding the base", self._repeat_once, _REPEAT_S, node.warn)
-            )
+            self._base = base = _Base(node, self.topic, self._frame, self._kind)
+            stack.callback(setattr, self, "_base", None)
+            stack.callback(base.withdraw)
+            own = node.raw.get_name(), node.raw.get_namespace()
+            nodes = node.raw.get_node_names_and_namespaces_with_enclaves()
+            enclave = next((each[2] for each in nodes if each[:2] == own), "/")
+            orders = [base.name, self._frame, *own, enclave, node.domain_id]
+            self.guard.board[DRIVEN_NS] = 0
+            self.guard.start((guard.__file__, "stop_base"), orders, lambda *_: None)
+            stack.callback(self._confirm_stop, base)
+            stack.callback(self.guard.stop)
             super().open()
             stack.callback(super().close)
             self._stack = stack.pop_all()
@@ -124,56 +123,64 @@ class RosLink(CallbackLink):
         """Stop the base, and wait for it to have heard."""
         self._stack.close()
 
+    def _confirm_stop(self, base: _Base) -> None:
+        patience = ros_module("rclpy.duration").Duration(seconds=guard.CONFIRMING_S)
+        if self.node.alive and base.publisher and not base.publisher.wait_for_all_acked(patience):
+            log.warning("a subscriber of %s has not confirmed the last command, to stop", base.name)
+
     def _steer(self, outputs: tuple[float, ...]) -> None:
-        with self._sending:
-            self._velocity = outputs[0] * self.max_speed_m_s, outputs[1] * self.max_turn_rad_s
+        if self._velocity is None and self._is_open:  # An earlier run may have left it moving.
+            self._silent_ns = time.monotonic_ns() + STOPPING_NS
+        self._velocity = outputs[0] * self.max_speed_m_s, outputs[1] * self.max_turn_rad_s
+        self._publish()
+
+    def _hear(self, news: str, *details: Any) -> None:
+        """Repeats come from the thread that steers, so none overtakes or outlives a command."""
+        super()._hear(news, *details)
+        if news == "passed" and self._base and (now_ns := time.monotonic_ns()) >= self._repeat_ns:
+            self._repeat_ns = now_ns + REPEAT_NS
             try:
-                if self._base:
-                    self._base.send(*self._velocity)
+                self._base.follow_subscribers()
+            except Exception as error:
+                if self.node.alive:
+                    self.node.warn("base", f"the base cannot be commanded: {error}")
+            self.guard.board[KIND] = _NUMBERS.get(self._base.kind or "", 0)
+            self._publish()
+
+    def _is_guarded(self, base: _Base) -> bool:
+        """Whether the guard's stop would reach the base. A newcomer does not interrupt a drive."""
+        board, needed = self.guard.board, 1 if self._moving else max(1, base.readers)
+        same_kind = board[REACHED_KIND] == _NUMBERS.get(base.kind or "")
+        return self.guard.ready and same_kind and board[READERS] >= needed
+
+    def _publish(self) -> None:
+        base, now_ns = self._base, time.monotonic_ns()
+        if not (base and base.publisher and self._velocity and self._delivery):
+            return
+        was_moving, heard_ns = self._moving, self._delivery.heard_ns
+        self._moving = bool(heard_ns) and any(self._velocity) and self._is_guarded(base)
+        if self._moving or not any(self._velocity) or self._unhindered_ns == math.inf:
+            self._unhindered_ns = now_ns
+        if was_moving or self._moving or (now_ns < self._silent_ns and not base.readers):
+            self._silent_ns = now_ns + STOPPING_NS
+        if now_ns >= self._silent_ns:
+            self.guard.board[DRIVEN_NS] = 0
+        elif self.node.alive:  # Otherwise the guard takes over.
+            self.guard.board[DRIVEN_NS] = heard_ns if heard_ns and self._moving else now_ns
+            try:
+                base.send(*(self._velocity if self._moving else _STILL))
             except Exception:
                 if self.node.alive:
                     raise
 
-    def _repeat_once(self) -> None:
-        if not self.node.alive:
-            self._stop()
-        with self._sending:
-            if self._base and self.node.alive:
-                self._base.follow_subscribers()
-                if self._velocity:
-                    self._base.send(*self._velocity)
-
-    def _stop(self) -> None:
-        with self._sending:
-            base, self._base = self._base, None
-        if not (base and base.kind):
-            return
-        try:
-            base.stop()
-            base.withdraw()
-        except Exception:
-            if self.node.alive:
-                raise
-            self._stop_after_shutdown(base)
-
-    def _stop_after_shutdown(self, old: _Base) -> None:
-        """If rclpy did catch a signal first, only a new context can still reach the base."""
-        log.warning("ROS was shut down first, so the base is stopped over a new connection")
-        with RosNode([], name="rtclock_stop", domain_id=self.node.domain_id) as node:
-            base = _Base(node, old.name, self._frame, old.kind)
-            end_s, readers = time.monotonic() + _SLOWEST_DISCOVERY_S, old.wanted[old.kind or ""]
-            # The base may find us later than we find it, and only a reliable one says when it has.
-            while time.monotonic() < end_s and not (
-                old.confirms and base.publisher.get_subscription_count() >= readers
-            ):
-                base.send(*_STILL)
-                time.sleep(_ZEROS_APART_S)
-            base.stop()
-
     def health(self) -> str:
         base, health = self._base, super().health()
-        if health != "ok" or not base:
+        if health != "ok" or not base or not self.node.alive:
             return "ROS has been shut down" if health == "ok" else health
         if others := set(base.wanted) - {base.kind}:
             return f"a subscriber of {base.name} wants {min(others)}, and gets nothing"
-        return "ok" if base.wanted or not base.kind else f"nothing subscribes to {base.name}"
+        if base.kind and not base.wanted:
+            return f"nothing subscribes to {base.name}"
+        if time.monotonic_ns() - self._unhindered_ns > _DISCOVERY_S * 1e9:
+            return f"nothing drives until the guard process has found {base.name}'s subscribers"
+        return "ok"

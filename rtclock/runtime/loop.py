@@ -22,7 +22,7 @@ from rtclock.primitives.ring import Ring
 from rtclock.runtime import watch
 from rtclock.runtime.services import Warnings, repeating
 from rtclock.runtime.settings import LoopSettings
-from rtclock.runtime.signals import exit_on_sigterm
+from rtclock.runtime.signals import stop_signals
 from rtclock.runtime.state_file import claim_state, save_checkpoint
 from rtclock.runtime.timed.realtime import locked_memory
 from rtclock.runtime.timed.thread import TimedThread
@@ -98,7 +98,7 @@ class Loop(Controls):
         if self._timed:
             raise RtclockError("A Loop runs once: make a new one for the same engine.")
         with ExitStack() as stack:
-            stack.enter_context(exit_on_sigterm())
+            stack.enter_context(stop_signals())
             if self.options.state:
                 stack.enter_context(claim_state(self.options.state, self.engine))
             feed = self._choose_feed()
@@ -220,9 +220,9 @@ class Loop(Controls):
 
     @property
     def failure(self) -> str | None:
-        """Why outputs are safe for good: the control law failed, or the timed thread did."""
-        error = self._thread.error
-        return str(error) if error else self._watch.law_failure
+        """Why outputs are safe for good: the law, the timed thread or a link's callback failed."""
+        error, of_link = self._thread.error, getattr(self.link, "failure", "")
+        return str(error) if error else self._watch.law_failure or of_link or None
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Wait for the loop to reach its `duration_s`. Returns whether it has ended."""

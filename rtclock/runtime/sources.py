@@ -11,13 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_integer
+from rtclock.events import EVENT, Command
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
-from rtclock.primitives.block import Block
-from rtclock.runtime.links import CallbackLink
+from rtclock.primitives.block import Block, Bytes, array, layout
+from rtclock.primitives.jit import long_kernel
+from rtclock.primitives.libc import POLLIN, monotonic_ns, poll, read_bytes
+from rtclock.primitives.memory import header, load_acquire, stack_record, view
+from rtclock.primitives.ring import ring_read, ring_written
+from rtclock.runtime.guard import BEAT_S, SILENCE_NS
+from rtclock.runtime.links import CallbackLink, new_wake_fd
 from rtclock.scans import MAX_BEAMS, Beams, Recording, Scan
 from rtclock.simulation.robot import SimulatedRobot
-from rtclock.simulation.sensor import MOST_BEHIND_NS, PLAYER, piece_ns, play, played_s
+from rtclock.simulation.sensor import MOST_BEHIND_NS, PLAYER, piece_ns, play, played_s, steer_robot
 
 TWIN_DURATION_S = 120.0
 LONGEST_PAUSE_S = 10.0  # A longer jump in a recording's stamps, either way, is skipped.
@@ -95,6 +101,60 @@ class _PacedSource:
         raise NotImplementedError
 
 
+_STEERING = layout(stop=np.int64, taken=np.int64, wake_fd=np.int64, bell=array(np.uint8))
+
+
+@long_kernel
+def _steer_until_stopped(block: Bytes, ring: Bytes, robot: Bytes) -> None:
+    s, command = header(block, _STEERING), stack_record(EVENT)
+    speed_m_s = turn_rad_s = 0.0
+    heard_ns = 0
+    while not load_acquire(s, "stop"):
+        if poll(s.wake_fd, POLLIN, -1, int(BEAT_S * 1000))[0]:
+            read_bytes(s.wake_fd, view(s.bell))
+        before = speed_m_s, turn_rad_s
+        while s.taken < ring_written(ring):
+            heard_ns = max(0, ring_read(ring, s.taken, command))  # One that is gone is too old.
+            s.taken += 1
+            if command.kind == Command.SAFE:
+                speed_m_s = turn_rad_s = 0.0
+            elif command.kind == Command.OUTPUT and command.channel == 0:
+                speed_m_s = command.value
+            elif command.kind == Command.OUTPUT and command.channel == 1:
+                turn_rad_s = command.value
+        if monotonic_ns() - heard_ns > SILENCE_NS:
+            speed_m_s = turn_rad_s = 0.0
+        if speed_m_s != before[0] or turn_rad_s != before[1]:
+            steer_robot(robot, speed_m_s, turn_rad_s)
+
+
+class _SimulatorLink(CallbackLink):
+    """Steers from a compiled thread, which stops the robot even if the loop's own has hung."""
+
+    def __init__(self, robot: SimulatedRobot) -> None:
+        super().__init__()
+        self._robot, self.wake_fd = robot, new_wake_fd(self)  # The loop wakes only that thread.
+        self._steering = Block(_STEERING, stop=1, wake_fd=self.wake_fd, bell=8)
+
+    def open(self) -> Self:
+        if self._steering["stop"]:
+            memory = self._steering.bytes, self.commands.block.bytes, self._robot.block.bytes
+            _steer_until_stopped(*memory)  # Compiles.
+            self._steering["stop"], self._steering["taken"] = 0, self.commands.written
+            self._thread = threading.Thread(
+                None, _steer_until_stopped, "rtclock: link", memory, daemon=True
+            )
+            self._thread.start()
+        return super().open()
+
+    def close(self) -> None:
+        if not self._steering["stop"]:
+            self._steering["stop"] = 1
+            self._thread.join()
+            self._robot.drive(0.0, 0.0)
+        super().close()
+
+
 class SimulatorSource(_PacedSource):
     """A simulated robot in real time. `robot.drive` may be called while it runs."""
 
@@ -130,7 +190,11 @@ class SimulatorSource(_PacedSource):
         """
         if not self._link:
             self.robot.drive(0.0, 0.0)
-            self._link = CallbackLink(lambda outputs: self.robot.drive(*outputs[:2]))
+            self._link = (
+                _SimulatorLink(self.robot)
+                if libc.AVAILABLE
+                else CallbackLink(lambda outputs: self.robot.drive(*outputs[:2]))
+            )
         return self._link.open()
 
     def calibration_scans(self) -> Recording:

@@ -14,6 +14,8 @@ from rtclock.runtime.timed.thread import TimedThread
 POLL_S = 0.1
 _FIRST_SCAN_S = 5.0
 _STALL_S = 2.0
+_RATES_HZ, _JUDGED_S = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10), 1.0
+_BUDGET_SHARE = 0.25  # A rate is named only if it would have used this little of the miss budget.
 _ODD_PACE, _ODD_PACE_S = 1.5, 20.0
 
 
@@ -91,5 +93,18 @@ class Watch:
         missed, by_step = thread.pacing["missed"], thread.pacing["missed_by_long_step"]
         return (
             f"deadlines were missed past the budget of {thread.engine.settings.miss_budget:.0%} "
-            f"({missed - by_step:,} by a late wake-up, {by_step:,} by a long step so far)"
+            f"({missed - by_step:,} by a late wake-up, {by_step:,} by a long step so far). "
+            f"{self._remedy()}"
         )
+
+    def _remedy(self) -> str:
+        """A pause costs a loop only what it lasts beyond a period."""
+        journal, s = self._thread.journal, self._thread.engine.settings
+        entries = journal.read(max(0, journal.written - s.slots(_JUDGED_S)), journal.capacity)[2]
+        ages_s = (entries["began_ns"][-1] - entries["began_ns"]) / 1e9
+        pauses_s = entries["lateness_ns"][ages_s < _JUDGED_S] / 1e9
+        for rate_hz in _RATES_HZ:
+            lost_s = np.maximum(0, pauses_s - 1 / rate_hz).sum()
+            if rate_hz * s.tick_s < 1 and lost_s <= _BUDGET_SHARE * s.miss_budget * _JUDGED_S:
+                return f"This machine holds {rate_hz} Hz: --rate {rate_hz}, or tick_s={1 / rate_hz}"
+        return "The program was paused for too long for any rate: see `rtclock doctor`"

@@ -7,7 +7,7 @@ import pytest
 
 from rtclock import InputError
 from rtclock.events import Channel, Command, Event
-from rtclock.primitives.ring import RingReader
+from rtclock.runtime.delivery import Delivery
 from rtclock.runtime.links import CallbackLink
 from tests.runtime.fakes import wait_until
 
@@ -33,12 +33,12 @@ def drive(link, seen):
 
 def stepped(link):
     """Serves the link without its threads, at a time that the test gives."""
-    reader = RingReader(link.commands)
+    delivery = Delivery(link.commands.block.bytes.data, link._wiring, link._callbacks, link._hear)
 
     def step(now_ms, *commands):
         for each in commands:
             link.commands.write(now_ms * 10**6, (*each, 0, 0, 0)[:4])
-        link._take_commands(reader, now_ms * 10**6)
+        delivery.take_commands(now_ms * 10**6)
 
     return step
 
@@ -68,12 +68,12 @@ def test_outputs_go_to_zero(ending):
     step = stepped(link)
     step(1000, (Command.OUTPUT, 0, 0, 0.5))
     step(1400, [Command.ALIVE])
-    step(1800)
+    step(1790)
     assert seen == [DRIVING]
     if ending == "stale":
         link.commands.write(1500 * 10**6, (Command.OUTPUT, 0, 0, 1.0))
     commands = {"safe": [[Command.SAFE]], "overflow": [[Command.ALIVE]] * 8200}.get(ending, [])
-    step(1900 if ending == "silence" else 1801, *commands)
+    step(1810 if ending == "silence" else 1791, *commands)
     assert seen == [DRIVING, ZEROS]
     assert bool(events(link)) == (ending in ("overflow", "stale"))
 

@@ -1,6 +1,7 @@
 """Serves a loop's topics to Foxglove or Lichtblick. It reads rings, so the loop never waits."""
 
 import socket
+import threading
 
 import foxglove
 
@@ -12,6 +13,7 @@ from rtclock.runtime.settings import view_address
 from rtclock.runtime.timed.paced import PacedHarness
 
 SEND_EVERY_S = 0.1
+_CLOSING_S = 0.2
 _BACKLOG = 512  # Messages that wait for one viewer; past that, its oldest are dropped.
 
 
@@ -53,6 +55,9 @@ class View:
             self._channels[topic].log(data, log_time=time_ns)
 
     def close(self) -> None:
-        self._server.stop()
+        # The server waits for every connection, even one that never speaks.
+        stopping = threading.Thread(None, self._server.stop, "rtclock: view", daemon=True)
+        stopping.start()
+        stopping.join(_CLOSING_S)
         for channel in self._channels.values():
             channel.close()
