@@ -19,7 +19,7 @@ from rtclock.runtime.services import log
 MAX_SPEED_M_S, MAX_TURN_RAD_S = 0.2, 0.5  # Within the limits of the slowest TurtleBot3.
 _PLAIN, _STAMPED = (f"geometry_msgs/{name}" for name in KINDS.values())
 _NUMBERS = dict(zip((_PLAIN, _STAMPED), KINDS, strict=True))
-_DISCOVERY_S = 2.0
+_DISCOVERY_S = 3.5  # Fast DDS announces itself every 3 s.
 _ONLOOKERS = ("_ros2cli", "rosbag2_recorder", "rqt", "foxglove_bridge")
 _STILL = (0.0, 0.0)
 
@@ -45,8 +45,9 @@ class _Base:
             if not self.wanted[kind]:  # Tools and bridges subscribe only once there is a publisher.
                 waited = time.monotonic() - self._since_s > _DISCOVERY_S
                 kind = self.kind or (_PLAIN if waited else None)
-        if kind and kind != self.kind:
-            self.withdraw()  # A topic has one type at a time.
+        if self.publisher and kind != self.kind:
+            self.withdraw()  # A topic has one type at a time, and this takes a moment.
+        elif kind and not self.publisher:
             self.publisher = self.node.publisher(kind, self._topic, qos(1), watched=True)
             self.kind = kind
         self.readers = self.publisher.get_subscription_count() if self.publisher else 0

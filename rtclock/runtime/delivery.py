@@ -181,9 +181,8 @@ class Delivery:
             name = "on_cue_action" if channel == _CUE else "on_answer"
             arguments = int(value), number
         try:
-            result = callback(*arguments) if (callback := self._callbacks.get(name)) else None
-            result = result.item() if getattr(result, "shape", None) == () else result  # type: ignore[union-attr]
-            if kind == _ACTION and isinstance(result, Real):
+            result: Any = callback(*arguments) if (callback := self._callbacks.get(name)) else None
+            if kind == _ACTION and (isinstance(result, Real) or getattr(result, "shape", 0) == ()):
                 self._tell("reward", check_number("A reward", float(result)), number, channel)
         except BaseException as error:
             self._fail(name, error)
@@ -211,7 +210,7 @@ def _run_file(file: str) -> dict[str, Any]:
 
 def serve_named(post: Post, wiring: list[Any], names: dict[str, tuple[str, str]]) -> None:
     """A guard's duty: to deliver to functions that it loads itself."""
-    callbacks = {}
+    callbacks: dict[str, Any] = {}
     for role, (file, function) in names.items():
         defined = _run_file(file)
         wanted = {role: function} if function else dict(zip(CALLBACKS, CALLBACKS, strict=True))

@@ -66,7 +66,7 @@ class _Outlet(io.RawIOBase):
 @cache
 def _outlet(stream: Any) -> Any:
     text = stream.encoding, stream.errors
-    return io.TextIOWrapper(_Outlet(stream.fileno()), *text, line_buffering=True)  # type: ignore[type-var]
+    return io.TextIOWrapper(_Outlet(stream.fileno()), *text, line_buffering=True)
 
 
 def _unblocked(stream: Any) -> Any:

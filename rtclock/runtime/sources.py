@@ -160,7 +160,7 @@ class SimulatorSource(_PacedSource):
 
     def __init__(self, robot: SimulatedRobot | None = None, *, clock: Clock | None = None) -> None:
         self.robot = robot or SimulatedRobot()
-        super().__init__(ScanFeed(self.robot.angles_rad, sectors=True), clock)
+        super().__init__(ScanFeed(self.robot.angles_rad, sectors=True, spin=self.robot.spin), clock)
         assert self.feed.sectors
         rings = {
             "scans_ring": self.feed.block.address,
@@ -224,7 +224,7 @@ class RecordingSource(_PacedSource):
         if not isinstance(recording, Recording) or not len(recording):
             raise InputError("RecordingSource needs a Recording with scans: see read_recording.")
         self.recording = recording
-        super().__init__(ScanFeed(recording.angles_rad), clock)
+        super().__init__(ScanFeed(recording.angles_rad, spin=recording.spin), clock)
         self.feed.offset_m[:] = recording.offset_m
 
     def begin(self) -> None:

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -73,6 +75,16 @@ def test_a_viewer_that_stalls_and_vanishes_holds_nothing_up(tmp_path):
         with connect(view.url, subprotocols=PROTOCOLS, proxy=None) as client:
             assert json.loads(client.recv(30))["name"] == "rtclock"
         view.close()
+
+
+def test_a_connection_that_never_speaks_does_not_hold_up_the_exit():
+    program = (
+        "import rtclock, socket\n"
+        "with rtclock.Loop(rtclock.Engine(learners=[]), view='0') as loop:\n"
+        "    idle = socket.create_connection(('127.0.0.1', int(loop.view_url.split(':')[-1])))\n"
+        "    loop.wait(0.2)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
 
 
 def test_a_port_in_use_is_named_and_leaves_no_log(tmp_path):
