@@ -27,6 +27,7 @@ _SPARE_ROWS = 64  # For candidates, and for doors that were removed and must not
 _WIDTHS_M = (0.2, 12.0)
 _SAME_DOOR_M = 0.5  # A door that is corrected by more has to bear out its timetable again.
 _LOOK_AHEAD_S = np.linspace(0.0, 900.0, 128)
+_FIELDS = len(DOOR.names or ())
 _NO_POSE = (math.nan,) * 3
 _STATES = tuple(ZoneState)
 _TROUBLES = {
@@ -94,7 +95,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             find=bool(find),
             floor_m=floor_m,
             cells=(side, side),
-            doors=(rows, len(DOOR)),
+            doors=(rows, _FIELDS),
             news=(2 * rows, 4),
             extent_m=[MAX_TIME_S, -MAX_TIME_S],
             **dict.fromkeys(("time_s", "jumped_s", "mapped"), -MAX_TIME_S),
@@ -139,7 +140,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             door = self._adopt(name, int(np.argmin(self._rows["kind"])), self._new_schedule())
         else:
             raise InputError(f"There is no room for {name!r}: max_doors is {self.max_doors}.")
-        self.block["doors"][door._row] = np.pad([kernel.TYPED, *points.flat], (0, len(DOOR) - 5))
+        self.block["doors"][door._row] = np.pad([kernel.TYPED, *points.flat], (0, _FIELDS - 5))
         self.revision += 1
 
     def __delitem__(self, name: str) -> None:
@@ -176,7 +177,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         Give None while the localiser has no pose. Use Unix time, if it is to outlive a restart.
         """
         try:
-            ranges_m = np.require(scan.ranges_m, np.float32, "CW")
+            ranges_m = np.array(scan.ranges_m, np.float32)
             angles_rad, time_s = np.asarray(scan.angles_rad, np.float64), float(scan.time_s)
             x_m, y_m, heading_rad = _NO_POSE if pose is None else np.asarray(pose, float).tolist()
             x_m, y_m, heading_rad = float(x_m), float(y_m), float(heading_rad)

@@ -5,6 +5,7 @@ round, so that the floor may lie anywhere on the localiser's map.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ _LEVER_M = 3.0  # Turns are solved for as movements at this range.
 _TELLING = 0.25  # With less of its view on the grid, a scan can neither bear out nor belie a pose.
 
 _ROW = np.dtype((np.float64, (BEAMS,)))
-FLOOR_FIELDS = {
+FLOOR_FIELDS: dict[str, Any] = {
     "cells": array(np.int8, ndim=2),  # By x, then y. Its side is a power of two.
     # The beams, in order of angle, and all else about the scan, are in the sensor's frame.
     "beams": np.int64,
@@ -60,7 +61,7 @@ _SYSTEM = layout(sums=np.dtype((np.float64, (3, 4))))
 def take_scan(m: Record, ranges_m: Ranges) -> None:
     count, longest_m = 0, 0.0
     for beam in range(m.beams):
-        range_m = np.float64(ranges_m[m.source[beam]])
+        range_m = 1.0 * ranges_m[m.source[beam]]
         m.range_m[beam], m.at_door[beam] = math.inf if range_m == 0 else range_m, False
         if CODES_BELOW_M < range_m < math.inf:
             longest_m = range_m if range_m > longest_m else longest_m

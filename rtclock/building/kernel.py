@@ -1,7 +1,9 @@
 """One scan's work: check the pose, judge the doors in view, and look for new ones.
 
 A straight surface that appears where the floor was free, and reaches from wall to wall, is a
-candidate. It is judged like any door, and becomes one when it has been shut and is then open.
+candidate. It is judged like any door, and becomes one if it is shut and the robot later drives
+through, or watches it open. Nothing less will do: to a robot that moves, glass comes and goes with
+the viewpoint, and so does furniture at just the height of the beams.
 """
 
 import math
@@ -55,9 +57,11 @@ _SWEEP_S = 0.1  # A beam may be this much older or newer than its scan's pose.
 _FIND_M = 4.5
 _NARROWEST_M, _WIDEST_M = 0.6, 4.0
 _RUN_GAP_M, _STRAIGHT_M, _UNCOVERED_M = 0.3, 0.06, 0.35
-_SAME_M = 0.4
-_FIXED_AFTER = 40  # measurements of a found door's ends
-_PROOFS = 2  # Openings that confirm a door that the robot has not driven through.
+_SAME_M, _PARALLEL = 0.4, 0.3
+_FIXED_AFTER = 100  # measurements of a found door's ends
+_NARROWER = 0.15  # People in a doorway only ever narrow it, so such a measurement counts for less.
+_PROOFS = 2  # So many openings, watched from a standstill, are as good as driving through.
+_STILL_M = 0.2  # A radian counts as a metre.
 
 DOOR = layout(
     **dict.fromkeys(
@@ -68,11 +72,11 @@ DOOR = layout(
             "shown",  # What the latest scan showed,
             "shown_s",  # and since when.
             "side",  # Where the robot last stood: 1, -1, or 0 if it may have gone round.
-            "shut_m",  # The furthest, and
-            "shut_slant",  # the most glancing beam (1 - cosine) that it has stopped while shut.
+            "shut_m",  # The furthest from which it has been seen shut.
+            *("stood_x", "stood_y", "stood_rad"),  # Where it was last seen from.
             "measured",  # How often its ends were, and
             "measured_s",  # when last.
-            "was_shut",  # since its last proof
+            "was_shut",
             "proofs",
         ),
         np.float64,
@@ -102,6 +106,11 @@ _VIEW = layout(**dict.fromkeys(("nx", "ny", "across_m", "along_m", "half_m", "si
 @helper
 def _door(m: Record, row: int) -> Record:
     return header(view(m.doors)[row], DOOR)
+
+
+@helper
+def _turn_rad(from_rad: float, to_rad: float) -> float:
+    return abs((to_rad - from_rad + math.pi) % math.tau - math.pi)
 
 
 @helper
@@ -137,7 +146,7 @@ def _excuse_beams(m: Record, v: Record) -> None:
 
 @helper
 def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
-    """What this scan shows, and whether it proves an opening that glass could not mimic."""
+    """What this scan shows, and whether that is a whole doorway with a room behind it."""
     range_m = math.sqrt(v.across_m**2 + v.along_m**2)
     blurred = range_m * m.turn_rad_s * _SWEEP_S > v.half_m
     if v.across_m < _NEAREST_M or v.across_m < _LEAST_FACING * range_m or blurred:
@@ -147,7 +156,6 @@ def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
     hidden = on = beyond = deep = stopped = jambs = passed = (
         0  # The last three: a bit for each end.
     )
-    slant = 0.0
     for beam in range(m.beams):
         facing = v.nx * m.beam_x[beam] + v.ny * m.beam_y[beam]
         aside = (v.nx * m.beam_y[beam] - v.ny * m.beam_x[beam]) * v.across_m - v.along_m * facing
@@ -163,16 +171,13 @@ def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
             jambs |= end * is_on
         if abs(aside) < 0.9 * v.half_m * facing:
             on, beyond, hidden = on + is_on, beyond + passes, hidden + (not (is_on or passes))
-            slant = 1 - facing if is_on and 1 - facing > slant else slant
-            # Glass stops the beams that meet it squarely, and only those.
-            deep += depth_m > _DEEP_M and 1 - facing <= d.shut_slant
+            deep += depth_m > _DEEP_M
     shown = judge_beams(hidden, on, beyond, _SHUT_SHARE, 1 - _OPEN_SHARE)
     # With nothing at one of its ends, this is no doorway: the pose must be wrong.
     if on + beyond < _LEAST_BEAMS or passed & ~stopped:
         return UNSEEN, False
-    if shown == BLOCKED == d.state:
-        d.shut_m = range_m if range_m > d.shut_m else d.shut_m
-        d.shut_slant = slant if slant > d.shut_slant else d.shut_slant
+    if shown == BLOCKED == d.state and range_m > d.shut_m:
+        d.shut_m = range_m
     return shown, jambs == 3 and deep >= _OPEN_SHARE * (hidden + on + beyond)
 
 
@@ -187,7 +192,7 @@ def _drove_through(d: Record, v: Record) -> bool:
 
 
 @helper
-def _follow(m: Record, row: int, shown: int, proof: bool, driven: bool) -> None:
+def _follow(m: Record, row: int, shown: int, doorway: bool, driven: bool) -> None:
     """Settle a door's state, and report it for all the time since it was last reported."""
     d, now_s = _door(m, row), m.time_s
     if shown != d.shown:
@@ -198,47 +203,62 @@ def _follow(m: Record, row: int, shown: int, proof: bool, driven: bool) -> None:
     from_s = since_s = d.shown_s if d.state == UNSEEN else d.agreed_s
     if d.state != UNSEEN and shown != d.state:  # While it moves, it counts as shut.
         since_s = d.shown_s if shown == OPEN else d.agreed_s + _SHORTEST_GAP_S
+    moved_m = abs(m.x_m - d.stood_x) + abs(m.y_m - d.stood_y)
+    watched = d.state == BLOCKED and moved_m + _turn_rad(d.stood_rad, m.heading_rad) < _STILL_M
     d.state, d.agreed_s = shown, now_s
+    d.stood_x, d.stood_y, d.stood_rad = m.x_m, m.y_m, m.heading_rad
     if d.kind != CANDIDATE:
         _report(m, 1.0 * SEEN, row, from_s, since_s)
     elif shown == BLOCKED:
         d.was_shut = 1.0
-    elif (driven and d.was_shut + d.proofs) or (proof and d.was_shut):
-        d.proofs, d.was_shut = d.proofs + (_PROOFS if driven else 1), 0.0
+    elif d.was_shut and (driven or (watched and doorway)):
+        d.proofs += _PROOFS if driven else 1
         if d.proofs >= _PROOFS:
             _report(m, 1.0 * CONFIRMED, row, now_s, now_s)
 
 
 @helper
+def _holds_middle(d: Record, other: Record) -> bool:
+    dx, dy, width2 = d.x1 - d.x0, d.y1 - d.y0, (d.x1 - d.x0) ** 2 + (d.y1 - d.y0) ** 2
+    x, y = 0.5 * (other.x0 + other.x1) - d.x0, 0.5 * (other.y0 + other.y1) - d.y0
+    return (dx * y - dy * x) ** 2 < _SAME_M**2 * width2 and 0 < dx * x + dy * y < width2
+
+
+@helper
 def _propose(m: Record, new: Record) -> None:
     """Add a candidate, unless these ends are one more measurement of a door that it knows."""
-    x, y, spare = 0.5 * (new.x0 + new.x1), 0.5 * (new.y0 + new.y1), -1
-    ux, uy, least = new.x1 - new.x0, new.y1 - new.y0, math.inf
+    ux, uy = new.x1 - new.x0, new.y1 - new.y0
+    spare, same, least = -1, -1, math.inf
     for row in range(view(m.doors).shape[0]):
         d = _door(m, row)
         # An empty row goes first; then the oldest candidate; and last a door that was removed.
         worth = -math.inf if d.kind == EMPTY else d.measured_s + 1e12 * (d.kind == REMOVED)
         if d.kind <= CANDIDATE and worth < least:
             spare, least = row, worth
-        dx, dy = d.x1 - d.x0, d.y1 - d.y0
-        width_m, ax, ay = math.sqrt(dx * dx + dy * dy), x - d.x0, y - d.y0
-        near = abs(dx * ay - dy * ax) < _SAME_M * width_m and 0 < dx * ax + dy * ay < width_m**2
-        if d.kind == EMPTY or not near:
+        if d.kind == EMPTY or not (_holds_middle(d, new) or _holds_middle(new, d)):
             continue
-        if CANDIDATE <= d.kind < TYPED and d.measured < _FIXED_AFTER:
-            if abs(dx * ux + dy * uy) < 0.95 * width_m * math.sqrt(ux * ux + uy * uy):
-                if d.kind == CANDIDATE:
-                    continue  # One of the two is a leaf in mid-swing.
-                return
-            d.measured, d.measured_s = d.measured + 1, m.time_s
-            half, part = math.copysign(0.5, dx * ux + dy * uy), 1 / d.measured
-            d.x0, d.y0 = d.x0 + part * (x - half * ux - d.x0), d.y0 + part * (y - half * uy - d.y0)
-            d.x1, d.y1 = d.x1 + part * (x + half * ux - d.x1), d.y1 + part * (y + half * uy - d.y1)
-            _report(m, 1.0 * MOVED, row, m.time_s, m.time_s)
-        return
-    if spare >= 0:
-        new.kind, new.measured, new.measured_s = CANDIDATE, 1.0, m.time_s
+        dx, dy = d.x1 - d.x0, d.y1 - d.y0
+        parallel = abs(dx * uy - dy * ux) < _PARALLEL * abs(dx * ux + dy * uy)
+        if d.kind == CANDIDATE:
+            if parallel and same >= 0:
+                d.kind = EMPTY
+            same = row if parallel and same < 0 else same
+        else:
+            if same >= 0 and _door(m, same).kind == CANDIDATE:
+                _door(m, same).kind = EMPTY
+            same, new.measured = row, new.measured * parallel  # Or it is the leaf in mid-swing.
+    d = _door(m, same)
+    if same < 0 <= spare:
         copy_bytes(_door(m, spare), new)
+    elif same >= 0 and new.measured and CANDIDATE <= d.kind < TYPED and d.measured < _FIXED_AFTER:
+        dx, dy = d.x1 - d.x0, d.y1 - d.y0
+        if dx * ux + dy * uy < 0:
+            new.x0, new.y0, new.x1, new.y1 = new.x1, new.y1, new.x0, new.y0
+        d.measured, d.measured_s = d.measured + 1, m.time_s
+        part = (_NARROWER if ux * ux + uy * uy < dx * dx + dy * dy else 1.0) / math.sqrt(d.measured)
+        d.x0, d.y0 = d.x0 + part * (new.x0 - d.x0), d.y0 + part * (new.y0 - d.y0)
+        d.x1, d.y1 = d.x1 + part * (new.x1 - d.x1), d.y1 + part * (new.y1 - d.y1)
+        _report(m, 1.0 * MOVED, same, m.time_s, m.time_s)
 
 
 @helper
@@ -277,6 +297,7 @@ def _try_run(m: Record, first: int, last: int) -> None:
         ux, uy, new = m.cos * ux - m.sin * uy, m.sin * ux + m.cos * uy, stack_record(DOOR)
         new.x0, new.y0 = x - back_m * ux, y - back_m * uy
         new.x1, new.y1 = x + on_m * ux, y + on_m * uy
+        new.kind, new.measured, new.measured_s = CANDIDATE, 1.0, m.time_s
         _propose(m, new)
 
 
@@ -359,7 +380,7 @@ def update_doors(
     if abs(gap_s) < _SHORTEST_GAP_S:
         return 0
     moved_m = math.sqrt((x_m - m.pose[0]) ** 2 + (y_m - m.pose[1]) ** 2)
-    turn_rad = abs((heading_rad - m.pose[2] + math.pi) % math.tau - math.pi)
+    turn_rad = _turn_rad(m.pose[2], heading_rad)
     unbroken = 0 < gap_s <= _LAPSE_S and not math.isnan(moved_m + turn_rad)
     too_far = moved_m > _JUMP_M + _FASTEST_M_S * gap_s
     if unbroken and (too_far or turn_rad > _JUMP_RAD + _FASTEST_RAD_S * gap_s):
@@ -369,16 +390,16 @@ def update_doors(
     m.status = _check_pose(m, ranges_m, v)
     believed = m.status == FINE or m.status == OFF_FLOOR
     for row in range(view(m.doors).shape[0]):
-        d, shown, proof, driven = _door(m, row), UNSEEN, False, False
+        d, shown, doorway, driven = _door(m, row), UNSEEN, False, False
         if not unbroken:
             d.state = d.shown = d.side = 0.0
         if believed and _in_view(m, d, v):
-            shown, proof = _look(m, d, v)
+            shown, doorway = _look(m, d, v)
             driven = _drove_through(d, v) and shown != BLOCKED
         else:
             d.side = 0.0
         if driven or shown or d.shown or d.state:
-            _follow(m, row, OPEN if driven else shown, proof, driven)
+            _follow(m, row, OPEN if driven else shown, doorway, driven)
     if m.turn_rad_s < _STEADY_RAD_S:
         _map(m)
     return m.news_count
