@@ -32,7 +32,7 @@ _NO_POSE = (math.nan,) * 3
 _STATES = tuple(ZoneState)
 _TROUBLES = {
     kernel.NO_POSE: "There is no pose.",
-    kernel.JUMPED: "The pose has jumped to a place that it does not know.",
+    kernel.DOUBTED: "The pose jumped or did not fit, and has not yet been borne out.",
     kernel.MISFIT: "The scan does not fit the walls at this pose: the localiser is lost or late.",
     kernel.OFF_FLOOR: "The floor is full, so it finds no doors here: raise floor_m.",
 }
@@ -43,8 +43,8 @@ _log = logging.getLogger(__name__)
 class MappedDoor:
     """One door of a `DoorMap`. Its `schedule` holds its timetable."""
 
-    def __init__(self, name: str, row: int, fields: Any, schedule: Schedule) -> None:
-        self.name, self.schedule = name, schedule
+    def __init__(self, row: int, fields: Any, schedule: Schedule) -> None:
+        self.name, self.schedule = "", schedule
         self._row, self._fields = row, fields
 
     @property
@@ -98,7 +98,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             doors=(rows, _FIELDS),
             news=(2 * rows, 4),
             extent_m=[MAX_TIME_S, -MAX_TIME_S],
-            **dict.fromkeys(("time_s", "jumped_s", "mapped"), -MAX_TIME_S),
+            **dict.fromkeys(("time_s", "mapped"), -MAX_TIME_S),
         )
         settings = {"find": bool(find), "max_doors": self.max_doors, "floor_m": floor_m}
         super().__init__(block, settings | {"timezone": timezone})
@@ -106,7 +106,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         self._rows, self._news = block["doors"].view(DOOR)[:, 0], block["news"]
         self._status = block.field("status")
         self._named: dict[str, MappedDoor] = {}
-        self._in_row: dict[int, MappedDoor] = {}
+        self._in_row: dict[int, MappedDoor] = {}  # Candidates too, with no name yet.
         self._numbered, self._refused = 0, False
         self._angles, self._shape, self._warned = b"", (0,), ""
         self._scratch = self._new_schedule()
@@ -137,7 +137,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             if math.dist(points.mean(axis=0), np.mean(door.ends, axis=0)) > _SAME_DOOR_M:
                 door.schedule = self._new_schedule()
         elif len(self) < self.max_doors:
-            door = self._adopt(name, int(np.argmin(self._rows["kind"])), self._new_schedule())
+            self._check_free(name)
+            self._name(door := self._start(int(np.argmin(self._rows["kind"]))), name)
         else:
             raise InputError(f"There is no room for {name!r}: max_doors is {self.max_doors}.")
         self.block["doors"][door._row] = np.pad([kernel.TYPED, *points.flat], (0, _FIELDS - 5))
@@ -165,11 +166,15 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         if name in self._named:
             raise InputError(f"There is already a door {name!r}.")
 
-    def _adopt(self, name: str, row: int, schedule: Schedule) -> MappedDoor:
-        self._check_free(name)
-        door = MappedDoor(name, row, self._rows[row], schedule)
-        self._named[name] = self._in_row[row] = door
+    def _start(self, row: int, schedule: Schedule | None = None) -> MappedDoor:
+        door = self._in_row[row] = MappedDoor(
+            row, self._rows[row], schedule or self._new_schedule()
+        )
         return door
+
+    def _name(self, door: MappedDoor, name: str) -> None:
+        self._check_free(name)
+        door.name, self._named[name] = name, door
 
     def update(self, scan: Scan, pose: ArrayLike | None) -> None:  # type: ignore[override]
         """Take a scan, and the sensor's (x_m, y_m, heading_rad) on the map at that moment.
@@ -194,11 +199,13 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         count = update_doors(self.block.bytes, ranges_m, time_s, x_m, y_m, heading_rad)
         for what, row, from_s, since_s in self._news[:count].tolist() if count else ():
             if what == SEEN:
-                _teach(self._in_row[row], from_s, since_s, time_s)
+                _teach(self._in_row.get(row) or self._start(int(row)), from_s, since_s, time_s)
+            elif what == kernel.PROPOSED:
+                self._in_row.pop(row, None)
             elif what == kernel.CONFIRMED:
-                self._confirm(int(row))
+                self._confirm(self._in_row[row])
             else:
-                self.revision += row in self._in_row
+                self.revision += int(self._rows[int(row)]["kind"] == kernel.FOUND)
         if self._status.item() == kernel.OFF_FLOOR:
             self._warn(_TROUBLES[kernel.OFF_FLOOR])
 
@@ -212,7 +219,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         block["step_rad"] = max(np.ptp(angles) / count, 1e-3)
         self._angles, self._shape = angles_rad.tobytes(), (angles_rad.size,)
 
-    def _confirm(self, row: int) -> None:
+    def _confirm(self, door: MappedDoor) -> None:
         if len(self) >= self.max_doors:
             self._refused = True
             self._warn(_FULL)
@@ -220,8 +227,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         self._numbered += 1  # A removed door's number is never given again.
         while f"door{self._numbered}" in self._named:
             self._numbered += 1
-        self._adopt(f"door{self._numbered}", row, self._new_schedule())
-        self._rows[row]["kind"] = kernel.FOUND
+        self._name(door, f"door{self._numbered}")
+        door._fields["kind"] = kernel.FOUND
         self.revision += 1
 
     def _warn(self, message: str) -> None:
@@ -275,9 +282,9 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
 
     def _knowledge(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         arrays = read_knowledge(self.block, self.saved_fields())
-        for row, door in self._in_row.items():
+        for door in self._named.values():
             fields = read_knowledge(door.schedule.block, door.schedule.saved_fields())
-            arrays |= {f"{row}.{name}": value for name, value in fields.items()}
+            arrays |= {f"{door._row}.{name}": value for name, value in fields.items()}
         return self.settings | {
             "rows": {name: door._row for name, door in self._named.items()},
             "numbered": self._numbered,
@@ -305,7 +312,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             keys = (key for key in knowledge if key.startswith(f"{row}."))
             arrays = {key.partition(".")[2]: knowledge[key] for key in keys}
             bring_up_to_date(f"the schedule of {name!r}", version, Schedule.MIGRATIONS, {}, arrays)
-            _check_ends(name, doors._adopt(name, row, Schedule.from_knowledge({}, arrays)).ends)
+            doors._name(doors._start(row, Schedule.from_knowledge({}, arrays)), name)
+            _check_ends(name, doors[name].ends)
         return doors
 
     def __reduce__(self) -> tuple[Any, ...]:

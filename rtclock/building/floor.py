@@ -25,7 +25,7 @@ _SPARED_M = 0.12  # A beam clears no cell that is this near the surface that it 
 _TANGENT_M, _FLAT_M = 0.15, 0.1
 _PICKS = 72
 _SEARCH_CELLS = 6  # either side of a point
-_EDGE_CELLS = 0.5  # A surface lies about this far behind the first solid cell.
+_EDGE_M = 0.03  # A surface lies about this far behind the first solid cell.
 _FITS_M = 0.2
 _TRUST_IN_POSE = 2.0  # As so many metres of wall, it holds what the scene does not.
 _LEVER_M = 3.0  # Turns are solved for as movements at this range.
@@ -102,12 +102,16 @@ def cell_at(m: Record, ahead_m: float, left_m: float) -> int:
 
 
 @helper
-def _first_solid(m: Record, x_m: float, y_m: float, dx: float, dy: float, steps: int) -> int:
-    """How many cells lie before a solid one, along a line from a point. At most `steps`."""
-    for step in range(steps):
-        if cell_at(m, x_m + step * CELL_M * dx, y_m + step * CELL_M * dy) >= SOLID:
-            return step
-    return steps
+def _to_face(m: Record, x_m: float, y_m: float, nx: float, ny: float) -> float:
+    """How far along its normal a point is from the nearest mapped face that looks its way; or inf."""
+    nearest_m, was_solid = math.inf, True
+    for step in range(-_SEARCH_CELLS, _SEARCH_CELLS + 1):
+        along_m = step * CELL_M
+        is_solid = cell_at(m, x_m + along_m * nx, y_m + along_m * ny) >= SOLID
+        if is_solid and not was_solid and abs(along_m) < abs(nearest_m):
+            nearest_m = along_m
+        was_solid = is_solid
+    return nearest_m + _EDGE_M
 
 
 @helper
@@ -117,25 +121,26 @@ def _pair_up(m: Record, pairs: Record) -> tuple[int, float, float]:
     Returns how many have one, the surface that the rest contradict, and all the surface seen. A
     beam weighs as its range, so that a person close by counts for little.
     """
-    count, against, seen, window = 0, 0.0, 0.0, 2 * _SEARCH_CELLS + 1
+    count, against, seen = 0, 0.0, 0.0
     for k in range(0, m.points, m.points // _PICKS + 1):
         x, y, nx, ny, beam = m.point_x[k], m.point_y[k], m.normal_x[k], m.normal_y[k], m.beam_of[k]
-        range_m, back_m = m.range_m[beam], _SEARCH_CELLS * CELL_M
+        range_m = m.range_m[beam]
         if m.at_door[beam] or nx == ny == 0:
             continue
         seen += range_m
-        step = _first_solid(m, x - back_m * nx, y - back_m * ny, nx, ny, window)
-        if 0 < step < window:
+        gap_m = _to_face(m, x, y, nx, ny)
+        if gap_m < math.inf:
             row = pairs.terms[count]
             row[0], row[1], row[2] = nx, ny, (x * ny - y * nx) / _LEVER_M
-            row[3], row[4] = (step + _EDGE_CELLS) * CELL_M - back_m, range_m
+            row[3], row[4] = gap_m, range_m
             count += 1
         elif cell_at(m, x, y) <= FREE:
             against += range_m
         else:
-            steps = int(range_m / CELL_M)
-            step = _first_solid(m, 0.0 * x, 0.0 * y, m.beam_x[beam], m.beam_y[beam], steps)
-            against += step * CELL_M * (step < steps)
+            for step in range(int(range_m / CELL_M) - _SEARCH_CELLS):  # Did it pass a wall?
+                if cell_at(m, step * CELL_M * m.beam_x[beam], step * CELL_M * m.beam_y[beam]) >= SOLID:
+                    against += step * CELL_M
+                    break
     return count, against, seen
 
 

@@ -28,22 +28,20 @@ from rtclock.primitives.memory import copy_bytes, header, stack_record, view
 from rtclock.scans import Ranges
 
 EMPTY, REMOVED, CANDIDATE, FOUND, TYPED = range(5)  # What a row holds.
-FINE, NO_POSE, JUMPED, MISFIT, OFF_FLOOR = range(5)  # What came of a scan.
-SEEN, CONFIRMED, MOVED = range(3)  # News of a row.
+FINE, NO_POSE, DOUBTED, MISFIT, OFF_FLOOR = range(5)  # What came of a scan.
+SEEN, PROPOSED, CONFIRMED, MOVED = range(4)  # News of a row.
 TELL_EVERY_S = 0.4  # A schedule takes a shorter gap as unbroken watching.
 
 _SHORTEST_GAP_S = 0.07  # Of a faster sensor's scans, only some are used.
 _SETTLE_S, _LAPSE_S = 0.5, 2.0
 _JUMP_M, _FASTEST_M_S, _JUMP_RAD, _FASTEST_RAD_S = 0.6, 3.0, 0.3, 4.0
-_JUMP_DOUBT_S = 10.0  # For so long after a jump, only the grid can vouch for the pose.
-_LEAST_FIT = 0.7
+# A jump, or a second of scans that do not fit, puts the pose in doubt. The doubt passes in 10 s,
+# or five times as fast while scans fit well. So a lost pose that fits by chance is not believed.
+_LEAST_FIT, _GOOD_FIT = 0.7, 0.85
+_MOST_DOUBT_S, _SOME_DOUBT_S, _DOUBT_GROWS, _DOUBT_CLEARS = 12.0, 2.0, 10.0, 5.0
 _MAP_EVERY_S, _STEADY_RAD_S = 0.35, 0.4  # A faster turn bends the scan.
-_REMAP_EVERY_M = (
-    0.5  # A room that no longer fits is mapped anew, but never by a pose that is stuck.
-)
-_TRIM_KEPT = (
-    0.6  # Mapping keeps only part of the trim, so that the grid follows the localiser's map.
-)
+_REMAP_EVERY_M = 1.0  # A room that no longer fits is mapped anew, but never from a stuck pose.
+_TRIM_KEPT = 0.6  # Not all of it, so that the grid cannot drift from the localiser's map.
 
 _NEAREST_M, _FARTHEST_M = 0.2, 7.0
 _LEAST_FACING = 0.4  # The cosine of the most glancing view.
@@ -61,6 +59,7 @@ _SAME_M, _PARALLEL = 0.4, 0.3
 _FIXED_AFTER = 100  # measurements of a found door's ends
 _NARROWER = 0.15  # People in a doorway only ever narrow it, so such a measurement counts for less.
 _PROOFS = 2  # So many openings, watched from a standstill, are as good as driving through.
+_SEALED_S = 2.5  # People who pass together can fill a doorway, but not for so long.
 _STILL_M = 0.2  # A radian counts as a metre.
 
 DOOR = layout(
@@ -76,7 +75,7 @@ DOOR = layout(
             *("stood_x", "stood_y", "stood_rad"),  # Where it was last seen from.
             "measured",  # How often its ends were, and
             "measured_s",  # when last.
-            "was_shut",
+            "sealed_s",  # For how long no beam passed it, when it was shut.
             "proofs",
         ),
         np.float64,
@@ -87,11 +86,10 @@ DOOR_MAP = layout(
     find=np.bool_,
     floor_m=np.float64,
     status=np.int64,
-    fit=np.float64,
     time_s=np.float64,
     pose=np.dtype((np.float64, (3,))),  # As it was last given.
     turn_rad_s=np.float64,
-    jumped_s=np.float64,
+    doubt_s=np.float64,
     mapped=np.dtype((np.float64, (3,))),  # When, and at what x and y, it last mapped a scan.
     extent_m=np.dtype((np.float64, (2, 2))),  # The least and greatest x, and y, that it mapped at.
     doors=array(np.float64, ndim=2),
@@ -146,7 +144,7 @@ def _excuse_beams(m: Record, v: Record) -> None:
 
 @helper
 def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
-    """What this scan shows, and whether that is a whole doorway with a room behind it."""
+    """What this scan shows, and whether plainly: sealed, or a doorway with a room behind it."""
     range_m = math.sqrt(v.across_m**2 + v.along_m**2)
     blurred = range_m * m.turn_rad_s * _SWEEP_S > v.half_m
     if v.across_m < _NEAREST_M or v.across_m < _LEAST_FACING * range_m or blurred:
@@ -176,8 +174,9 @@ def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
     # With nothing at one of its ends, this is no doorway: the pose must be wrong.
     if on + beyond < _LEAST_BEAMS or passed & ~stopped:
         return UNSEEN, False
-    if shown == BLOCKED == d.state and range_m > d.shut_m:
-        d.shut_m = range_m
+    if shown == BLOCKED:
+        d.shut_m = max(d.shut_m, range_m * (d.state == BLOCKED))
+        return shown, beyond == 0
     return shown, jambs == 3 and deep >= _OPEN_SHARE * (hidden + on + beyond)
 
 
@@ -192,7 +191,7 @@ def _drove_through(d: Record, v: Record) -> bool:
 
 
 @helper
-def _follow(m: Record, row: int, shown: int, doorway: bool, driven: bool) -> None:
+def _follow(m: Record, row: int, shown: int, plainly: bool, driven: bool) -> None:
     """Settle a door's state, and report it for all the time since it was last reported."""
     d, now_s = _door(m, row), m.time_s
     if shown != d.shown:
@@ -205,13 +204,15 @@ def _follow(m: Record, row: int, shown: int, doorway: bool, driven: bool) -> Non
         since_s = d.shown_s if shown == OPEN else d.agreed_s + _SHORTEST_GAP_S
     moved_m = abs(m.x_m - d.stood_x) + abs(m.y_m - d.stood_y)
     watched = d.state == BLOCKED and moved_m + _turn_rad(d.stood_rad, m.heading_rad) < _STILL_M
+    d.sealed_s += (now_s - since_s) * (shown == BLOCKED and plainly)
     d.state, d.agreed_s = shown, now_s
     d.stood_x, d.stood_y, d.stood_rad = m.x_m, m.y_m, m.heading_rad
-    if d.kind != CANDIDATE:
-        _report(m, 1.0 * SEEN, row, from_s, since_s)
-    elif shown == BLOCKED:
-        d.was_shut = 1.0
-    elif d.was_shut and (driven or (watched and doorway)):
+    _report(m, 1.0 * SEEN, row, from_s, since_s)
+    if d.kind != CANDIDATE or shown != OPEN:
+        return
+    if d.sealed_s < _SEALED_S:
+        d.sealed_s = 0.0
+    elif driven or (watched and plainly):
         d.proofs += _PROOFS if driven else 1
         if d.proofs >= _PROOFS:
             _report(m, 1.0 * CONFIRMED, row, now_s, now_s)
@@ -250,6 +251,7 @@ def _propose(m: Record, new: Record) -> None:
     d = _door(m, same)
     if same < 0 <= spare:
         copy_bytes(_door(m, spare), new)
+        _report(m, 1.0 * PROPOSED, spare, m.time_s, m.time_s)
     elif same >= 0 and new.measured and CANDIDATE <= d.kind < TYPED and d.measured < _FIXED_AFTER:
         dx, dy = d.x1 - d.x0, d.y1 - d.y0
         if dx * ux + dy * uy < 0:
@@ -330,23 +332,23 @@ def _on_floor(m: Record, x_m: float, y_m: float) -> bool:
 
 
 @helper
-def _check_pose(m: Record, ranges_m: Ranges, v: Record) -> int:
+def _check_pose(m: Record, ranges_m: Ranges, v: Record, gap_s: float) -> int:
     """Lay the scan where it fits best, and say whether it can be believed."""
     x_m, y_m, heading_rad = m.pose[0], m.pose[1], m.pose[2]
     if not abs(x_m) + abs(y_m) + abs(heading_rad) < 1e9:
         return NO_POSE
     take_scan(m, ranges_m)
     lay_scan(m, x_m, y_m, heading_rad)
-    m.fit, on_floor = math.nan, _on_floor(m, x_m, y_m)
+    fit, on_floor = math.nan, _on_floor(m, x_m, y_m)
     if on_floor:
         for row in range(view(m.doors).shape[0]):
             if _in_view(m, _door(m, row), v):
                 _excuse_beams(m, v)
-        m.fit = fit_scan(m)
-    if m.fit < _LEAST_FIT:
-        return MISFIT
-    if math.isnan(m.fit) and 0 <= m.time_s - m.jumped_s < _JUMP_DOUBT_S:
-        return JUMPED
+        fit = fit_scan(m)
+    change = _DOUBT_GROWS if fit < _LEAST_FIT else -_DOUBT_CLEARS if fit > _GOOD_FIT else -1.0
+    m.doubt_s = min(max(m.doubt_s + change * gap_s, 0.0), _MOST_DOUBT_S)
+    if fit < _LEAST_FIT or m.doubt_s > _SOME_DOUBT_S:
+        return MISFIT if fit < _LEAST_FIT else DOUBTED
     return FINE if on_floor else OFF_FLOOR
 
 
@@ -384,22 +386,22 @@ def update_doors(
     unbroken = 0 < gap_s <= _LAPSE_S and not math.isnan(moved_m + turn_rad)
     too_far = moved_m > _JUMP_M + _FASTEST_M_S * gap_s
     if unbroken and (too_far or turn_rad > _JUMP_RAD + _FASTEST_RAD_S * gap_s):
-        m.jumped_s, unbroken = time_s, False
+        m.doubt_s, unbroken = _MOST_DOUBT_S, False
     m.turn_rad_s = turn_rad / (gap_s if gap_s > 0.2 else 0.2) if unbroken else 0.0
     m.time_s, m.pose[0], m.pose[1], m.pose[2] = time_s, x_m, y_m, heading_rad
-    m.status = _check_pose(m, ranges_m, v)
+    m.status = _check_pose(m, ranges_m, v, gap_s if unbroken else 0.0)
     believed = m.status == FINE or m.status == OFF_FLOOR
     for row in range(view(m.doors).shape[0]):
-        d, shown, doorway, driven = _door(m, row), UNSEEN, False, False
+        d, shown, plainly, driven = _door(m, row), UNSEEN, False, False
         if not unbroken:
             d.state = d.shown = d.side = 0.0
         if believed and _in_view(m, d, v):
-            shown, doorway = _look(m, d, v)
+            shown, plainly = _look(m, d, v)
             driven = _drove_through(d, v) and shown != BLOCKED
         else:
             d.side = 0.0
         if driven or shown or d.shown or d.state:
-            _follow(m, row, OPEN if driven else shown, doorway, driven)
+            _follow(m, row, OPEN if driven else shown, plainly, driven)
     if m.turn_rad_s < _STEADY_RAD_S:
         _map(m)
     return m.news_count
