@@ -103,7 +103,7 @@ def cell_at(m: Record, ahead_m: float, left_m: float) -> int:
 
 @helper
 def _to_face(m: Record, x_m: float, y_m: float, nx: float, ny: float) -> float:
-    """How far along its normal a point is from the nearest mapped face that looks its way; or inf."""
+    """How far along its normal a point is from the nearest face that looks its way; or inf."""
     nearest_m, was_solid = math.inf, True
     for step in range(-_SEARCH_CELLS, _SEARCH_CELLS + 1):
         along_m = step * CELL_M
@@ -128,17 +128,21 @@ def _pair_up(m: Record, pairs: Record) -> tuple[int, float, float]:
         if m.at_door[beam] or nx == ny == 0:
             continue
         seen += range_m
-        gap_m = _to_face(m, x, y, nx, ny)
-        if gap_m < math.inf:
+        gap_m, cell = _to_face(m, x, y, nx, ny), cell_at(m, x, y)
+        # A face that lies beyond unknown floor is the wall's other side, seen from the next room.
+        if gap_m < (math.inf if cell <= FREE else _FITS_M):
             row = pairs.terms[count]
             row[0], row[1], row[2] = nx, ny, (x * ny - y * nx) / _LEVER_M
             row[3], row[4] = gap_m, range_m
             count += 1
-        elif cell_at(m, x, y) <= FREE:
+        elif cell <= FREE:
             against += range_m
         else:
             for step in range(int(range_m / CELL_M) - _SEARCH_CELLS):  # Did it pass a wall?
-                if cell_at(m, step * CELL_M * m.beam_x[beam], step * CELL_M * m.beam_y[beam]) >= SOLID:
+                if (
+                    cell_at(m, step * CELL_M * m.beam_x[beam], step * CELL_M * m.beam_y[beam])
+                    >= SOLID
+                ):
                     against += step * CELL_M
                     break
     return count, against, seen

@@ -44,7 +44,8 @@ _REMAP_EVERY_M = 1.0  # A room that no longer fits is mapped anew, but never fro
 _TRIM_KEPT = 0.6  # Not all of it, so that the grid cannot drift from the localiser's map.
 
 _NEAREST_M, _FARTHEST_M = 0.2, 7.0
-_LEAST_FACING = 0.4  # The cosine of the most glancing view.
+_LEAST_FACING = 0.45  # The cosine of the most glancing view.
+_SQUARELY = 0.8  # From further aside, one person can seem to fill a doorway.
 _ON_M, _ON_PER_M = 0.2, 0.02  # A beam that ends this near the door's line is on it.
 _BEYOND_M, _DEEP_M = 0.6, 1.2
 _FRAME_INSIDE_M, _FRAME_OUTSIDE_M = 0.25, 0.5  # Where a jamb is looked for, about each end.
@@ -176,7 +177,7 @@ def _look(m: Record, d: Record, v: Record) -> tuple[int, bool]:
         return UNSEEN, False
     if shown == BLOCKED:
         d.shut_m = max(d.shut_m, range_m * (d.state == BLOCKED))
-        return shown, beyond == 0
+        return shown, beyond == 0 and range_m < _FIND_M and v.across_m > _SQUARELY * range_m
     return shown, jambs == 3 and deep >= _OPEN_SHARE * (hidden + on + beyond)
 
 
