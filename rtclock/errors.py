@@ -2,7 +2,11 @@
 
 import math
 import re
+import sys
+from contextlib import redirect_stderr
+from importlib import import_module
 from importlib.util import find_spec
+from io import StringIO
 from numbers import Integral, Real
 
 # Control codes but for newline and tab, marks that reorder text, and bytes of undecodable names.
@@ -34,10 +38,16 @@ class MissingExtraError(RtclockError, ImportError):
 
 
 def require_extra(module: str, extra: str) -> None:
+    """One that is there may not load: the system's matplotlib is built for an older NumPy."""
+    remedy = f'run pip install ".[{extra}]" in the rtclock source folder.'
     if find_spec(module) is None:
-        raise MissingExtraError(
-            f'This needs {module}: run pip install ".[{extra}]" in the rtclock source folder.'
-        )
+        raise MissingExtraError(f"This needs {module}: {remedy}")
+    try:
+        if module not in sys.modules:
+            with redirect_stderr(StringIO()):  # NumPy prints a traceback of its own.
+                import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f"This needs a newer {module}: {remedy}") from error
 
 
 def check_number(

@@ -21,6 +21,7 @@ Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]  # x, y, z, w
 
 MESSAGE_TYPES = ("tf2_msgs/msg/TFMessage", "tf2_msgs/TFMessage", "tf/msg/tfMessage", "tf/tfMessage")
+SENSOR_FRAME = "rtclock_sensor"  # It sits at the sensor, and faces the robot's front.
 _USUAL_BASES = ("base_link", "base_footprint")
 _MOST_TILT_DEG = 30
 _MOST_FRAMES, _MOST_NAMED = 4096, 12
@@ -168,6 +169,12 @@ class Transforms:
 
 def is_base(frame: str) -> bool:
     return frame.endswith(_USUAL_BASES)
+
+
+def static_topics(scan_topic: str) -> list[str]:
+    """Where a scan topic's mounting may be told, nearest first: many robots remap /tf_static."""
+    parts = scan_topic.strip("/").split("/")[:-1]
+    return ["/".join(["", *parts[:depth], "tf_static"]) for depth in range(len(parts), -1, -1)]
 
 
 def seconds_of(stamp: Any) -> float:

@@ -71,7 +71,7 @@ def record(
         check_number("--duration", duration, 0, above=True)
     _check_output(output, source, force)
     if is_live(source) or (source == SIMULATOR and duration is None):
-        with open_source(source, options) as opened, _stop_requests() as stops:
+        with open_source(source, options, drives=False) as opened, _stop_requests() as stops:
             say(f"Recording {source}: drive the robot as it usually moves. Ctrl-C stops and saves.")
             recording, verdict = _record_live(opened, output, duration, stops)
     else:

@@ -159,14 +159,18 @@ def _read(path: str, options: SourceOptions, *, played: bool = False) -> "Record
     from rtclock.recordings.reader import read_recording
 
     layout = _chosen(options, "topic", "columns", "units", "decimal", "scan_hz")
-    layout |= _chosen(options, "min_range_m", "max_range_m") | {"keep_too_close": played}
+    layout |= _chosen(options, "min_range_m", "max_range_m", "base_frame") | {
+        "keep_too_close": played
+    }
     if options.fov_deg is not None:
         layout["field_of_view_rad"] = math.radians(options.fov_deg)
     with progress(f"Reading {path}") as report:
         return read_recording(path, progress=report, **layout, **_mounting(options))
 
 
-def _ros_source(spec: str, options: SourceOptions, angles_rad: "Floats | None") -> "RosSource":
+def _ros_source(
+    spec: str, options: SourceOptions, angles_rad: "Floats | None", drives: bool
+) -> "RosSource":
     node = ros_node(options.ros_args)
     import numpy as np
 
@@ -181,7 +185,7 @@ def _ros_source(spec: str, options: SourceOptions, angles_rad: "Floats | None") 
     topic, _, frame = spec.removeprefix(ROS).partition(":")
     named = _chosen(options, "base_frame", "min_range_m", "max_range_m", "unsynced")
     named |= _mounting(options) | {"angles_rad": angles_rad, "frame": frame or None}
-    return RosSource(topic or "scan", node=node, **named)
+    return RosSource(topic or "scan", node=node, guess_front=not drives, **named)
 
 
 @contextmanager
@@ -195,11 +199,14 @@ def _discovered(source: "RosSource") -> Iterator["RosSource"]:
 
 
 def open_source(
-    spec: str, options: SourceOptions, angles_rad: "Floats | None" = None
+    spec: str, options: SourceOptions, angles_rad: "Floats | None" = None, *, drives: bool = True
 ) -> AbstractContextManager["Source"]:
-    """A source that gives its scans in real time. ROS's are put onto a model's `angles_rad`."""
+    """A source that gives its scans in real time. ROS's are put onto a model's `angles_rad`.
+
+    If a law `drives` by them, they wait until their mounting is known.
+    """
     if is_ros(spec):
-        return _discovered(_ros_source(spec, options, angles_rad))
+        return _discovered(_ros_source(spec, options, angles_rad, drives))
     if sensor := _sensor(spec):
         from firmware_bridge import Lidar
 
@@ -243,7 +250,7 @@ def _listen(
     from rtclock.recordings.collector import ScanCollector
 
     label = f"Listening to {spec} for {duration_s:g} s: drive the robot as it usually moves"
-    with open_source(spec, options, angles_rad) as source, progress(label) as report:
+    with open_source(spec, options, angles_rad, drives=False) as source, progress(label) as report:
         collector, start_s = ScanCollector(source.feed), time.monotonic()
         health = "ok"
         while (share := (time.monotonic() - start_s) / duration_s) < 1 and not source.finished:

@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
@@ -20,8 +21,17 @@ import numpy as np
 from rtclock.errors import InputError, RtclockError, printable, require_extra
 from rtclock.recordings import mcap
 from rtclock.recordings.reading import Reading, count_of
-from rtclock.recordings.sweeps import Sweeps, chosen, has_geometry, one_sensor, to_recording
+from rtclock.recordings.sweeps import (
+    Sweeps,
+    chosen,
+    has_geometry,
+    one_sensor,
+    to_recording,
+    with_nans_settled,
+)
 from rtclock.scans import Recording
+from rtclock.storage import LOG, kind_of
+from rtclock.transforms import MESSAGE_TYPES, Placement, Transforms, decode_steps, static_topics
 
 _ROS1_REMEDY = "run rosbag reindex on a copy, or copy the file again"
 _ROS2_REMEDY = "copy it again, or mend a copy with sqlite3's .recover and then ros2 bag reindex"
@@ -66,7 +76,8 @@ class LaserScans:
         self._frames.append(data[head.size : head.size + name_size])
         self._reading.check_size(len(self._ranges) // _RANGE_BYTES)
 
-    def sweeps(self, topic: str) -> Sweeps:
+    def sweeps(self, topic: str) -> tuple[Sweeps, str]:
+        """And their frame."""
         fields = np.frombuffer(self._fields).reshape(-1, 7)
         counts, ranges_m = fields[:, -1].astype(np.int64), np.frombuffer(self._ranges, "<f4")
         usable = has_geometry(fields[:, 2], fields[:, 3], counts)
@@ -79,6 +90,54 @@ class LaserScans:
         names = {each: each.rstrip(b"\0").decode(errors="replace") for each in set(self._frames)}
         frames = [names[each] for each in itertools.compress(self._frames, usable.tolist())]
         return one_sensor(chosen(usable, per_scan, ranges_m), frames, topic, self._reading)
+
+
+class _Others:
+    """What a bag has beside its scans: each namespace's /tf_static, and what a listener wants."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._trees = reading, defaultdict[str, Transforms](Transforms)
+        self.listened_for = reading.listener.types if reading.listener else ()
+
+    def wants(self, topic: str, kind: str) -> bool:
+        return kind in self.listened_for or (kind in MESSAGE_TYPES and topic.endswith("tf_static"))
+
+    def add(self, topic: str, kind: str, data: bytes, is_cdr: bool) -> None:
+        if kind in MESSAGE_TYPES and topic.endswith("tf_static"):
+            self._trees["/" + topic.strip("/")].add(decode_steps(data, is_cdr), static=True)
+        if self._reading.listener and kind in self.listened_for:
+            self._reading.listener.add(topic, kind, data, is_cdr)
+
+    def recording(self, scans: LaserScans, topic: str, *, is_log: bool = False) -> Recording:
+        """In the robot's directions. A run's log has those already, and its NaN is unmeasured."""
+        (sweeps, frame), reading = scans.sweeps(topic), self._reading
+        if reading.listener:
+            reading.listener.frame = frame
+        if is_log:  # Its only fixed step is to the sensor, whatever its robot's base is called.
+            base = next((each for each in self._trees["/tf_static"].frames if each != frame), None)
+            found = self._mounting(frame, base, topic) if base else None
+        else:
+            sweeps, is_stated = with_nans_settled(sweeps), reading.yaw_rad is not None
+            found = None
+            if not (is_stated or reading.upside_down):
+                found = self._mounting(frame, reading.base_frame, topic)
+            if found:
+                reading = replace(reading, yaw_rad=found.yaw_rad, upside_down=found.upside_down)
+        return replace(to_recording(sweeps, reading), offset_m=found[:2] if found else (0.0, 0.0))
+
+    def _mounting(self, frame: str, base: str | None, topic: str) -> Placement | None:
+        errors = []
+        for name in filter(self._trees.__contains__, static_topics(topic)):
+            try:
+                return self._trees[name].mounting(frame, base)
+            except InputError as error:
+                errors.append(f"on {name} {error}")
+        if errors:
+            self._reading.warn(
+                f"does not say how its sensor is mounted, since {errors[0]}. It is taken to face "
+                "the front: otherwise set base_frame (--base-frame) or yaw_rad (--yaw-deg)"
+            )
+        return None
 
 
 def _choose_topic(scan_topics: Iterable[str], all_topics: Iterable[str], reading: Reading) -> str:
@@ -125,17 +184,21 @@ def read_mcap(files: Collection[Path], reading: Reading) -> Recording:
             with _unpacked(file, reading) as plain:
                 yield from read(plain, schemas=schemas)
 
-    for topic, encoding, _, time_ns, data in messages(TYPE_NAMES):
-        if encoding in ("cdr", "ros1"):
+    others = _Others(reading)
+    kinds = *TYPE_NAMES, *MESSAGE_TYPES, *others.listened_for
+    for topic, encoding, kind, time_ns, data in messages(kinds):
+        if encoding in ("cdr", "ros1") and kind in TYPE_NAMES:
             scans[topic].add(data, time_ns, encoding == "cdr")
+        elif encoding in ("cdr", "ros1"):
+            others.add(topic, kind, data, encoding == "cdr")
     if damage and not scans:
         raise InputError(f"{damage[0]} It has no whole scan: copy or record it again.")
     topic = _choose_topic(scans, (message.topic for message in messages(None)), reading)
-    sweeps = scans[topic].sweeps(topic)
+    recording = others.recording(scans[topic], topic, is_log=kind_of(next(iter(files))) == LOG)
     if damage:
-        kept = count_of(len(sweeps.counts), "whole scan")
+        kept = count_of(len(recording), "whole scan")
         warnings.warn(printable(f"{' '.join(damage)} Kept {kept}."), stacklevel=2)
-    return to_recording(sweeps, reading)
+    return recording
 
 
 def _add_messages(bag: Any, scans: dict[str, LaserScans], is_cdr: bool, reading: Reading) -> None:
@@ -163,11 +226,15 @@ def read_bag(paths: Iterable[Path], reading: Reading, *, ros2: bool) -> Recordin
         from rosbags.rosbag1 import Reader as reader
     scans: dict[str, LaserScans] = {}
     all_topics: set[str] = set()
+    others = _Others(reading)
     try:
         for path in paths:
             with _unpacked(path, reading) as plain, reader(plain) as bag:
                 all_topics |= {each.topic for each in bag.connections}
                 _add_messages(bag, scans, ros2, reading)
+                wanted = [c for c in bag.connections if others.wants(c.topic, c.msgtype)]
+                for each, _, data in bag.messages(wanted) if wanted else ():
+                    others.add(each.topic, each.msgtype, bytes(data), ros2)
     except (RtclockError, PermissionError):
         raise
     except Exception as error:  # Damage surfaces as errors of SQLite, YAML, bz2, struct and more.
@@ -175,7 +242,7 @@ def read_bag(paths: Iterable[Path], reading: Reading, *, ros2: bool) -> Recordin
         remedy = _ROS2_REMEDY if ros2 else _ROS1_REMEDY
         raise reading.error(f"is a damaged or unfinished bag ({reason}): {remedy}") from error
     topic = _choose_topic(scans, all_topics, reading)
-    return to_recording(scans[topic].sweeps(topic), reading)
+    return others.recording(scans[topic], topic)
 
 
 def _plain_name(name: str) -> str:

@@ -11,8 +11,7 @@ class ScanCollector:
     """Keeps every scan written to `feed` from now on, if `collect` is called every few seconds."""
 
     def __init__(self, feed: ScanFeed) -> None:
-        self._angles_rad = feed.angles_rad
-        self._reader = RingReader(feed)
+        self._feed, self._reader = feed, RingReader(feed)
         self._stamps_ns: list[int] = []
         self._ranges = bytearray()
 
@@ -35,5 +34,8 @@ class ScanCollector:
     def recording(self) -> Recording:
         """A copy of the scans so far, timed from the first."""
         stamps_ns = np.array(self._stamps_ns, np.int64)
-        ranges_m = np.frombuffer(self._ranges.copy(), np.float32).reshape(-1, self._angles_rad.size)
-        return Recording((stamps_ns - stamps_ns[:1]) / 1e9, ranges_m, self._angles_rad)
+        feed, times_s = self._feed, (stamps_ns - stamps_ns[:1]) / 1e9
+        ranges_m = np.frombuffer(self._ranges.copy(), np.float32).reshape(-1, feed.angles_rad.size)
+        return Recording(
+            times_s, ranges_m, feed.angles_rad, tuple(feed.offset_m.tolist()), feed.spin
+        )

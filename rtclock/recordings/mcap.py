@@ -24,7 +24,7 @@ Buffer = bytes | mmap.mmap
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 2, 3, 4, 5, 6
 _RECORD_HEAD = struct.Struct("<BQ")
-_MESSAGE_HEAD = struct.Struct("<HIQ8x")
+_MESSAGE_HEAD = struct.Struct("<H4xQ8x")
 _CHUNK_HEAD = struct.Struct("<16xQI")
 _FOOTER_BYTES = 20
 _MAX_RECORD_BYTES = 2**30
@@ -39,7 +39,7 @@ _LABEL_BYTES = 256
 class Message(NamedTuple):
     topic: str
     encoding: str
-    sequence: int
+    kind: str  # The name of its schema.
     log_time: int  # Nanoseconds.
     data: bytes
 
@@ -119,7 +119,7 @@ class _Parser:
         self.damaged_at: list[int] = []
         self._schemas, self._progress = schemas, progress
         self._schema_names: dict[int, str] = {0: ""}
-        self._channels: dict[int, list[str]] = {}  # Topic and encoding; empty if not asked for.
+        self._channels: dict[int, list[str]] = {}  # Topic, encoding and kind, if asked for.
 
     def messages(
         self, data: Buffer, at: int, in_chunk: bool
@@ -135,10 +135,10 @@ class _Parser:
                 break  # A power cut leaves zeros, which may begin inside a record.
             try:
                 if kind == _MESSAGE:
-                    channel_id, sequence, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
+                    channel_id, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
                     if channel := channels[channel_id]:
                         payload = data[start + _MESSAGE_HEAD.size : end]
-                        yield Message(channel[0], channel[1], sequence, time_ns, payload)
+                        yield Message(channel[0], channel[1], channel[2], time_ns, payload)
                 elif kind == _CHUNK and not in_chunk:
                     self._progress(at)
                     yield from self.messages(_chunk_contents(data, start, end), 0, True)
@@ -160,8 +160,9 @@ class _Parser:
         if kind == _SCHEMA:
             self._schema_names[own_id] = _texts(body, 2, 1)[0][0]
         else:
+            name = self._schema_names.get(schema_id, "")
             wanted = self._schemas is None or self._schema_names[schema_id] in self._schemas
-            self._channels[own_id] = _texts(body, 4, 2)[0] if wanted else []
+            self._channels[own_id] = [*_texts(body, 4, 2)[0], name] if wanted else []
 
 
 def _chunk_contents(data: Buffer, start: int, end: int) -> bytes:

@@ -1,8 +1,9 @@
-"""Recordings as NumPy archives of times_s, ranges_m and angles_rad."""
+"""Recordings as NumPy archives of times_s, ranges_m and angles_rad, and of what else is known."""
 
 import math
 import zipfile
 import zlib
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 from rtclock.errors import InputError
 from rtclock.recordings.reading import Reading
 from rtclock.recordings.sweeps import Sweeps, to_recording
-from rtclock.scans import Recording
+from rtclock.scans import Recording, Spin
 from rtclock.storage import RECORDING, FilePath, load_archive, save_archive
 
 _MAX_SAVED_BYTES = 2**30 - 2**20  # What an archive may hold: 20 hours of 360 beams at 10 Hz.
 _VERSION = 1
 _NAMES = ("times_s", "ranges_m", "angles_rad")
+_PAIRS = ("offset_m", "spin")  # They may be left out.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, MemoryError, OSError)
 _EVEN_RAD = 1e-4
 
@@ -36,14 +38,11 @@ def save_recording(path: FilePath, recording: Recording, *, force: bool = False)
     """
     if len(recording) > most_saved_scans(recording.angles_rad.size):
         raise InputError(f"{path} would pass 1 GiB: save the recording in shorter parts.")
-    save_archive(
-        path,
-        RECORDING,
-        _VERSION,
-        {},
-        {name: getattr(recording, name) for name in _NAMES},
-        force=force,
-    )
+    arrays = {name: getattr(recording, name) for name in _NAMES}
+    arrays["offset_m"] = np.array(recording.offset_m, np.float64)
+    if recording.spin:
+        arrays["spin"] = np.array(recording.spin, np.float64)
+    save_archive(path, RECORDING, _VERSION, {}, arrays, force=force)
 
 
 def _arrays(reading: Reading) -> dict[str, NDArray[np.generic]]:
@@ -52,7 +51,7 @@ def _arrays(reading: Reading) -> dict[str, NDArray[np.generic]]:
             if "header.json" in archive.files:
                 return load_archive(reading.path, RECORDING)[1]
             reading.check_size(sum(member.file_size for member in archive.zip.infolist()) // 8)
-            return {name: archive[name] for name in _NAMES if name in archive.files}
+            return {name: archive[name] for name in (*_NAMES, "offset_m") if name in archive.files}
     except InputError:
         raise
     except _DAMAGE as error:
@@ -84,6 +83,21 @@ def read_npz(reading: Reading) -> Recording:
         recording = Recording(times_s, arrays["ranges_m"], arrays["angles_rad"])
     except (ValueError, TypeError) as error:
         raise reading.error(f"is no recording: {str(error).rstrip('.')}") from error
+    for name in set(_PAIRS) & set(arrays):
+        pair = arrays[name]
+        if pair.shape != (2,) or pair.dtype.kind not in "fiu" or not np.isfinite(pair).all():
+            raise reading.error(f"is no recording: {name} must be two finite numbers")
+    offset_m = (
+        tuple(arrays["offset_m"].astype(float).tolist()) if "offset_m" in arrays else (0.0, 0.0)
+    )
+    spin = None
+    if "spin" in arrays:
+        first_rad, clockwise = arrays["spin"].astype(float)
+        spin = Spin(float(reading.mounted(first_rad)), bool(clockwise) != reading.upside_down)
+    return replace(_as_asked(recording, reading), offset_m=offset_m, spin=spin)
+
+
+def _as_asked(recording: Recording, reading: Reading) -> Recording:
     own_s, ranges_m = recording.times_s, recording.ranges_m
     if reading.beams not in (None, ranges_m.shape[1]) or reading.yaw_rad or reading.upside_down:
         return _rebinned(recording, reading)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rtclock.recordings import bags, carmen, mcap, ros_csv
 from rtclock.recordings.npz import read_npz
-from rtclock.recordings.reading import Reading
+from rtclock.recordings.reading import Listener, Reading
 from rtclock.recordings.tables import read_table
 from rtclock.recordings.text import read_blocks, sample_of
 from rtclock.scans import Recording
@@ -62,9 +62,11 @@ def read_recording(
     max_range_m: float | None = None,
     keep_too_close: bool = False,
     beams: int | None = None,
-    yaw_rad: float = 0.0,
+    yaw_rad: float | None = None,
     upside_down: bool = False,
+    base_frame: str | None = None,
     progress: Callable[[float], None] = lambda share: None,
+    listener: Listener | None = None,
 ) -> Recording:
     """The scans in a file or a ROS 2 bag's folder. Whatever had to be dropped is a warning.
 
@@ -84,13 +86,16 @@ def read_recording(
         A range under both range_min and 2 cm is a code for no return, and is inf either way.
     beams: the number of bins; else those of a scan with the commonest count. Each takes its
         shortest range, or else one within half of the sensor's step, or else NaN.
-    yaw_rad, upside_down: how the sensor was mounted.
+    yaw_rad, upside_down: how the sensor was mounted, in place of a bag's /tf_static.
+    base_frame: the robot's frame in a bag, if it is not base_footprint or base_link.
     progress: called with the share read.
+    listener: is handed a bag's other messages.
     """
     path = Path(path).expanduser()
     layout = (topic, columns, units, decimal, scan_hz, field_of_view_rad)
     limits = (min_range_m, max_range_m, keep_too_close)
-    reading = Reading(path, *layout, *limits, beams, yaw_rad, upside_down, progress)
+    mounting = (yaw_rad, upside_down, base_frame)
+    reading = Reading(path, *layout, *limits, beams, *mounting, progress, listener)
     if path.is_dir():
         return bags.read_bag_folder(path, reading)
     if not path.is_file():

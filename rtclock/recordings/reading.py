@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,16 @@ _LARGEST_STEP = 1e15
 _JUMP_S = 3600.0  # Between two scans, more is a clock being set rather than a pause.
 _UNSET_JUMP_S = 10.0  # The same, next to a stamp of 0 or less.
 _LEAST_M = 1e-30  # Within float32, in which ranges are compared.
+
+
+class Listener(Protocol):
+    """Gets a bag's messages of other `types`, and what is needed to join them to its scans."""
+
+    types: Collection[str]
+    stamps_s: Floats  # of each scan, as the bag has it
+    frame: str
+
+    def add(self, topic: str, type_name: str, data: bytes, is_cdr: bool) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -34,12 +45,14 @@ class Reading:
     max_range_m: float | None
     keep_too_close: bool
     beams: int | None
-    yaw_rad: float
+    yaw_rad: float | None
     upside_down: bool
+    base_frame: str | None
     progress: Callable[[float], None]
+    listener: Listener | None
 
     def __post_init__(self) -> None:
-        check_number("yaw_rad", self.yaw_rad)
+        check_number("yaw_rad", self.yaw_rad or 0.0)
         if self.scan_hz is not None:
             check_number("scan_hz", self.scan_hz, 0, above=True)
         if self.field_of_view_rad is not None:
@@ -73,10 +86,12 @@ class Reading:
 
     def mounted(self, angles_rad: Floats) -> Floats:
         """The sensor's angles as the robot's."""
-        return self.yaw_rad + (-angles_rad if self.upside_down else angles_rad)
+        return (self.yaw_rad or 0.0) + (-angles_rad if self.upside_down else angles_rad)
 
     def times_s(self, stamps_s: Floats) -> Floats:
         """Seconds from the first scan. `stamps_s` is NaN or constant if the file has none."""
+        if self.listener:
+            self.listener.stamps_s = stamps_s
         if self.scan_hz is not None:
             return np.arange(len(stamps_s)) / self.scan_hz
         if not np.isfinite(stamps_s).all() or (len(stamps_s) > 1 and np.ptp(stamps_s) == 0):

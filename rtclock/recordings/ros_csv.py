@@ -14,7 +14,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from rtclock.recordings.reading import Reading, count_of, in_seconds
-from rtclock.recordings.sweeps import chosen, has_geometry, joined, one_sensor, to_recording
+from rtclock.recordings.sweeps import (
+    chosen,
+    has_geometry,
+    joined,
+    one_sensor,
+    to_recording,
+    with_nans_settled,
+)
 from rtclock.recordings.text import Dialect, Indices, Mask, Table, find_dialect, sample_of
 from rtclock.scans import Floats, Recording
 
@@ -174,7 +181,7 @@ def read_ros_csv(first_block: bytes, blocks: Iterable[bytes], reading: Reading) 
         frames += [name.strip(b" '").decode(errors="replace") for name in names]
     if dropped:
         reading.warn(f"is cut off or damaged: dropped {count_of(dropped, 'row')}")
-    sweeps = one_sensor(joined(parts, reading), frames, "", reading)
+    sweeps = with_nans_settled(one_sensor(joined(parts, reading), frames, "", reading)[0])
     seconds, nanoseconds, *others = sweeps.stamps_s.T
     sent_s, received_s = (
         each / 1e9 if export.in_nanoseconds else in_seconds(each) for each in others

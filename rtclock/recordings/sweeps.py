@@ -29,6 +29,7 @@ _DISTINCT_SHARE, _SET_SHARE = 0.5, 0.9  # Of stamps that are of any use.
 _RANGES_AT_ONCE = 2**18  # Each takes an angle while it is binned.
 JITTER_RAD = math.radians(20)  # A sensor's angles step back by less than this.
 _MOST_NAMED = 32
+_MASK_RAD = math.radians(20)
 SAMPLE_SIZE = 2**16  # Enough values to judge all of a file's by.
 
 
@@ -66,15 +67,35 @@ def joined(parts: Iterable[Sweeps], reading: Reading) -> Sweeps:
     return Sweeps(*map(np.concatenate, zip(*kept, strict=True)))
 
 
-def one_sensor(sweeps: Sweeps, frames: Sequence[str], topic: str, reading: Reading) -> Sweeps:
+def settle_nans(ranges_m: Ranges, step_rad: float, sends_inf: bool) -> None:
+    """NaN in a LaserScan is no return, as LDROBOT's and Hokuyo's drivers send it. In place.
+
+    But if the sender has inf for that, a wide run of NaN is a filter's mask, and is unmeasured.
+    """
+    if not (is_nan := np.isnan(ranges_m)).any():
+        return
+    if sends_inf:
+        runs = np.diff(np.flatnonzero(np.diff(is_nan, prepend=False, append=False)))[::2]
+        is_nan[is_nan.nonzero()] = np.repeat(runs * abs(step_rad) < _MASK_RAD, runs)
+    ranges_m[is_nan] = np.inf
+
+
+def with_nans_settled(sweeps: Sweeps) -> Sweeps:
+    settle_nans(sweeps.ranges_m, float(np.median(sweeps.step_rad)), math.inf in sweeps.ranges_m)
+    return sweeps
+
+
+def one_sensor(
+    sweeps: Sweeps, frames: Sequence[str], topic: str, reading: Reading
+) -> tuple[Sweeps, str]:
     """Sensors that share a topic differ in their frame_id. The user names it as TOPIC:FRAME."""
     names = sorted({frame.strip("/") for frame in set(frames)})
     wanted = (reading.topic or topic).strip("/")
     if len(names) == 1 and (wanted == topic.strip("/") or not topic):
-        return sweeps
+        return sweeps, names[0]
     for name in names:
         if wanted in (name, f"{topic}:{name}".strip("/"), f"{topic}:/{name}".strip("/")):
-            return sweeps.only(np.array([frame.strip("/") == name for frame in frames]))
+            return sweeps.only(np.array([frame.strip("/") == name for frame in frames])), name
     if len(names) == 1:
         raise reading.error(f"has no scan topic {reading.topic}: set topic (--topic) to {topic}")
     choices = ", ".join(f"{topic}:{name}" if topic else name for name in names[:_MOST_NAMED])

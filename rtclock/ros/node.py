@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any, ClassVar
@@ -12,7 +12,6 @@ from weakref import WeakValueDictionary
 from typing_extensions import Self
 
 from rtclock.errors import DeviceError, InputError, MissingExtraError
-from rtclock.ros.signals import exit_on_sigterm_under
 from rtclock.runtime.services import Warnings
 
 _SPIN_S = 0.2
@@ -34,6 +33,23 @@ def message_type(name: str) -> Any:
     """Such as `sensor_msgs/LaserScan`."""
     package, _, kind = name.partition("/")
     return getattr(ros_module(f"{package}.msg"), kind)
+
+
+def new_message(kind: Any, fields: dict[str, Any]) -> Any:
+    """Of this type. A dict stands for each message within it."""
+    return _filled(kind(), fields)
+
+
+def _filled(message: Any, fields: dict[str, Any]) -> Any:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            _filled(getattr(message, name), value)
+            continue
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            kind = message.get_fields_and_field_types()[name].removeprefix("sequence<")[:-1]
+            value = [new_message(message_type(kind), each) for each in value]
+        setattr(message, name, value)
+    return message
 
 
 def qos(depth: int, *, reliable: bool = True, latched: bool = False) -> Any:
@@ -80,7 +96,8 @@ class RosNode:
         self.raw: Any = None  # rclpy's node
         self.warn = Warnings()
         self._users, self._lock = 0, threading.Lock()
-        self._stop, self._signals = threading.Event(), ExitStack()
+        self._stop = threading.Event()
+        self.clock: Any = None  # A SimulatedClock, with use_sim_time.
 
     @classmethod
     def of(cls, node: Any) -> "RosNode":
@@ -91,7 +108,6 @@ class RosNode:
         with self._lock:
             if not self._users:
                 self._start()
-                self._signals.enter_context(exit_on_sigterm_under(ros_module("rclpy.signals")))
             self._users += 1
         return self
 
@@ -107,7 +123,6 @@ class RosNode:
             for end in (self._executor.shutdown, self.raw.destroy_node, self._context.try_shutdown):
                 with suppress(Exception):
                     end()
-            self._signals.close()
 
     def _start(self) -> None:
         rclpy, name, args, namespace = ros_module("rclpy"), self._name, self._args, None
@@ -127,11 +142,25 @@ class RosNode:
                 self._context.try_shutdown()
             raise DeviceError(f"ROS could not start: {' '.join(str(error).split())}") from None
         self.domain_id, self.on_sim_time = self._context.get_domain_id(), _on_sim_time(self.raw)
+        if self.on_sim_time:
+            self._follow_sim_time()
         self._executor = ros_module("rclpy.executors").SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.raw)
         self._stop.clear()
         self._thread = threading.Thread(target=self._spin, name="rtclock: ros", daemon=True)
         self._thread.start()
+
+    def _follow_sim_time(self) -> None:
+        """rclpy hears /clock already, and can report every change of it as a jump."""
+        from rtclock.runtime.timed.simulated import SimulatedClock
+
+        self.clock, span = SimulatedClock(), ros_module("rclpy.duration").Duration
+        any_change = ros_module("rclpy.clock").JumpThreshold(
+            min_forward=span(nanoseconds=1), min_backward=span(nanoseconds=-1)
+        )
+        self._jumps = self.raw.get_clock().create_jump_callback(
+            any_change, post_callback=lambda _: self.clock.tell(self.now().nanoseconds)
+        )
 
     def _spin(self) -> None:
         destroyed = ros_module("rclpy.exceptions").InvalidHandle
@@ -183,7 +212,7 @@ class RosNode:
 
     @contextmanager
     def subscribed(
-        self, kind: str, topic: str, callback: Callable[[Any], None], profile: Any
+        self, kind: str, topic: str, callback: Callable[..., None], profile: Any
     ) -> Iterator[None]:
         name = self._to_give(topic)
         none = ros_module("rclpy.subscription").SubscriptionEventCallbacks(

@@ -2,7 +2,9 @@
 
 import math
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,16 +13,26 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_number
+from rtclock.primitives.ring import RingReader
+from rtclock.recordings.sweeps import settle_nans
 from rtclock.ros.freshness import Freshness
-from rtclock.ros.node import RosNode, qos
+from rtclock.ros.node import RosNode, qos, ros_module
 from rtclock.runtime.services import log
 from rtclock.runtime.sources import PushedSource
-from rtclock.scans import CODES_BELOW_M, clean_in_place
-from rtclock.transforms import NoTransformError, Placement, Transforms, steps_of
+from rtclock.scans import CODES_BELOW_M, Scan, clean_in_place
+from rtclock.transforms import (
+    NoTransformError,
+    Placement,
+    Transforms,
+    seconds_of,
+    static_topics,
+    steps_of,
+)
 
 _SCAN, _FRAMES = "sensor_msgs/msg/LaserScan", "/tf_static"
 _SILENT_S = 1.0
 _DISCOVERY_S, _FRAMES_WAIT_S = 1.0, 5.0  # For a publisher of transforms to appear, and to send.
+_RIVALRY_S = 3.0  # How long publishers are watched after a sign that more than one is sending.
 _AHEAD_RAD = math.pi / 2  # A law's `clearance` needs all of this to be known.
 _LEAST_M = 1e-30
 
@@ -29,7 +41,8 @@ class RosSource(PushedSource):
     """While open, takes sensor_msgs/LaserScan from `topic`, in the robot's own directions.
 
     `node` is a RosNode or the user's rclpy node. The mounting is read from /tf_static, unless
-    `yaw_rad` or `upside_down` is given. `frame` chooses among sensors that share the topic.
+    `yaw_rad` or `upside_down` is given. While it is unknown no scan passes, unless `guess_front`
+    says that nothing will be driven by them. `frame` chooses among sensors that share the topic.
     """
 
     def __init__(
@@ -46,12 +59,17 @@ class RosSource(PushedSource):
         min_range_m: float | None = None,
         max_range_m: float | None = None,
         unsynced: bool = False,
+        guess_front: bool = False,
     ) -> None:
         super().__init__(beams, angles_rad=angles_rad)
         self.topic, self.node = topic, RosNode.of(node)
         self.mounting: Placement | None = None
         self.frame = ""  # of the latest scan
         self.counters = {"received": 0, "refused": 0}
+        self.clock: Any = None  # The simulator's, which a Loop then follows.
+        # Called on the node's thread with each scan that passes, at its stamp by ROS's time.
+        self.on_scan: Callable[[Scan], None] | None = None
+        self._passed, self._unsynced = RingReader(self.feed), unsynced
         self._stated = yaw_rad is not None or upside_down
         if self._stated:
             yaw_rad = math.remainder(check_number("yaw_rad", yaw_rad or 0.0), math.tau)
@@ -59,8 +77,11 @@ class RosSource(PushedSource):
         self._min_range_m = min_range_m and check_number("min_range_m", min_range_m, 0)
         self._max_range_m = max_range_m and check_number("max_range_m", max_range_m, 0)
         self._wanted_frame, self._base_frame = frame and frame.strip("/"), base_frame
-        self._frames, self._freshness = Transforms(), Freshness(unsynced)
-        self._first_s = self._heard_s = self._other_frame_s = -math.inf
+        self._guess_front, self._freshness = guess_front, Freshness(unsynced)
+        self._trees: dict[str, Transforms] = {}  # by topic, nearest the scans' first
+        self._mounted_frame: str | None = None  # None while the mounting must be looked up.
+        self._first_s = self._heard_s = self._other_frame_s = self._rival_s = -math.inf
+        self._number, self._sends_inf = math.inf, False
         self._objection = self._other_frame = self._name = ""
         self._stack = ExitStack()
 
@@ -70,17 +91,18 @@ class RosSource(PushedSource):
         with ExitStack() as stack:
             node = stack.enter_context(self.node)
             self._name = node.resolve(self.topic)
-            self._reads_frames = not self._stated and find_spec("tf2_msgs") is not None
-            if self._reads_frames:
-                self._frames_name, latched = node.resolve(_FRAMES), qos(100, latched=True)
-                stack.enter_context(
-                    node.subscribed("tf2_msgs/TFMessage", _FRAMES, self._take_frames, latched)
-                )
+            self.clock, self._clock = node.clock, node.clock or self._clock
+            if not self._stated and find_spec("tf2_msgs"):
+                for topic in self._static_topics():
+                    tree = self._trees[node.resolve(topic)] = Transforms()
+                    take, latched = partial(self._take_frames, tree), qos(100, latched=True)
+                    stack.enter_context(node.subscribed("tf2_msgs/TFMessage", topic, take, latched))
+            # Before Iron, rclpy tells a callback nothing about a message's sender.
+            has_info = hasattr(ros_module("rclpy.subscription").Subscription, "CallbackType")
+            take = partial(self._take) if has_info else partial(self._take, info={})
             # Best effort matches every publisher, and a queue of one holds only the newest.
             newest = qos(1, reliable=False)
-            stack.enter_context(
-                node.subscribed("sensor_msgs/LaserScan", self.topic, self._take, newest)
-            )
+            stack.enter_context(node.subscribed("sensor_msgs/LaserScan", self.topic, take, newest))
             self._stack = stack.pop_all()
         return self
 
@@ -88,10 +110,18 @@ class RosSource(PushedSource):
         super().close()
         self._stack.close()
 
-    def _take_frames(self, message: Any) -> None:
-        self._frames.add(steps_of(message), static=True)
+    def _static_topics(self) -> list[str]:
+        """Those of the scans' namespaces and of the node's, unless the user has remapped it."""
+        if self.node.resolve(_FRAMES) != _FRAMES:
+            return [_FRAMES]
+        topics = [*static_topics(self._name)[:-1], *static_topics(self.node.resolve(_FRAMES[1:]))]
+        return list({self.node.resolve(topic): topic for topic in topics}.values())
 
-    def _take(self, scan: Any) -> None:
+    def _take_frames(self, tree: Transforms, message: Any) -> None:
+        tree.add(steps_of(message), static=True)
+        self._mounted_frame = None
+
+    def _take(self, scan: Any, info: dict[str, Any]) -> None:
         frame = scan.header.frame_id.strip("/")
         if self._wanted_frame not in (None, frame):
             self.frame = self.frame or frame
@@ -99,9 +129,14 @@ class RosSource(PushedSource):
         self.counters["received"] += 1
         try:
             self._check_frame(frame, time.monotonic())
+            self._check_sender(info.get("publication_sequence_number"))
             self._check_age(scan)
-            self._push_mounted(scan, self._find_mounting())
+            self._push_mounted(scan, mounting := self._find_mounting())
             self._objection = ""
+            if self.on_scan and (passed := self.feed.latest(self._passed)):
+                stamp_s = 0 if self._unsynced else seconds_of(scan.header.stamp)
+                time_s = stamp_s or self.node.now().nanoseconds / 1e9
+                self.on_scan(passed._replace(time_s=time_s, offset_m=mounting[:2]))
         except InputError as error:
             self._objection = str(error).rstrip(".")
             self.counters["refused"] += 1
@@ -119,37 +154,63 @@ class RosSource(PushedSource):
                 f"ros2:{self._name}:{first}"
             )
 
+    def _check_sender(self, number: int | None) -> None:
+        """Each publisher numbers its own messages, so with two the numbers keep going back.
+
+        Counting alone would also refuse an idle one, or a driver that crashed and came back.
+        """
+        if self._wanted_frame and number is None:
+            return
+        if number is None or number <= self._number:
+            self._rival_s = self._heard_s
+        self._number = number or 0
+        is_watched = self._heard_s - self._rival_s < _RIVALRY_S
+        if is_watched and (count := self.node.raw.count_publishers(self._name)) > 1:
+            raise InputError(
+                f"{self._name} has {count} publishers, and more than one may be sending scans in "
+                f"the frame {self.frame}. Stop one, or give it another topic"
+            )
+
     def _check_age(self, scan: Any) -> None:
-        stamp_s = scan.header.stamp.sec + scan.header.stamp.nanosec / 1e9
-        now_s = self.node.now().nanoseconds / 1e9
-        steady_s = now_s if self.node.on_sim_time and now_s else self._heard_s
+        stamp_s, now_s = seconds_of(scan.header.stamp), self.node.now().nanoseconds / 1e9
+        steady_s = self.clock.now_ns() / 1e9 if self.clock and now_s else self._heard_s
         if objection := self._freshness.objection(stamp_s, scan.scan_time, now_s, steady_s):
             raise InputError(objection)
 
     def _find_mounting(self) -> Placement:
         """No scan passes while it may yet turn out that the sensor faces backwards."""
-        found = None
-        with suppress(NoTransformError):
-            found = None if self._stated else self._frames.mounting(self.frame, self._base_frame)
-        if found:
-            if found != self.mounting:
-                log.info("by /tf_static, %s %s", self.frame, found)
-            self.mounting = found
-        if self.mounting:
+        if self.mounting and (self._stated or self._mounted_frame == self.frame):
             return self.mounting
-        if self._base_frame:
-            raise InputError(f"/tf_static does not lead from {self.frame} to {self._base_frame}")
-        if self._reads_frames:
-            wait_s = _FRAMES_WAIT_S if self.node.raw.count_publishers(self._frames_name) else 0.0
-            if self._heard_s - self._first_s < max(wait_s, _DISCOVERY_S):
-                raise InputError("/tf_static has not yet said how the sensor is mounted")
-        log.info(
-            "no transform says how %s is mounted, so it is taken to face the front: "
-            "otherwise give --yaw-deg or --upside-down",
-            self.frame or "the sensor",
-        )
-        self.mounting = Placement()
-        return self.mounting
+        try:
+            found, told = self._look_up_mounting()
+        except NoTransformError as error:
+            if self._base_frame or not self._guess_front:
+                raise InputError(
+                    f"it is not known which way the sensor faces, since {error}. Publish its "
+                    "transform, or give --base-frame, or --yaw-deg (0 if it faces the front)"
+                ) from None
+            found, told = Placement(), "is taken to face the front, for want of a transform"
+        if found != self.mounting:
+            log.info("%s %s", self.frame or "the sensor", told)
+        self.mounting, self._mounted_frame, self.feed.offset_m[:] = found, self.frame, found[:2]
+        return found
+
+    def _look_up_mounting(self) -> tuple[Placement, str]:
+        """A farther topic may be another robot's, so it counts only once the nearer have failed."""
+        trees, errors = self._trees or {f"{_FRAMES} (which needs tf2_msgs)": Transforms()}, []
+        for topic, tree in trees.items():
+            try:
+                found = tree.mounting(self.frame, self._base_frame)
+            except NoTransformError as error:
+                errors.append(f"on {topic} {error}")
+            except InputError as error:
+                raise InputError(f"on {topic} {error}. If that is wrong, give --yaw-deg") from None
+            else:
+                return found, f"{found}, by {topic}"
+            has_publisher = self._trees and self.node.raw.count_publishers(topic)
+            if self._heard_s - self._first_s < (_FRAMES_WAIT_S if has_publisher else _DISCOVERY_S):
+                raise InputError(f"{topic} has not yet said how the sensor is mounted")
+        raise NoTransformError(", and ".join(errors))
 
     def _push_mounted(self, scan: Any, mounting: Placement) -> None:
         ranges_m, step_rad = np.array(scan.ranges, np.float32), scan.angle_increment
@@ -157,6 +218,8 @@ class RosSource(PushedSource):
             raise InputError("it has no ranges, or its angle_increment is 0")
         low_m = max(_LEAST_M, scan.range_min if self._min_range_m is None else self._min_range_m)
         high_m = min(scan.range_max if scan.range_max > 0 else math.inf, self._max_range_m or 1e9)
+        self._sends_inf = self._sends_inf or math.inf in ranges_m
+        settle_nans(ranges_m, step_rad, self._sends_inf)
         # Some drivers send their limit for no return, which must not pass for a far wall.
         clean_in_place(ranges_m, low_m, high_m, high_m, min(low_m, CODES_BELOW_M))
         way = -1 if mounting.upside_down else 1
@@ -177,6 +240,8 @@ class RosSource(PushedSource):
             return "ROS has been shut down"
         if time.monotonic() - self._heard_s > _SILENT_S:
             return self._explain_silence()
+        if self.clock and not self.clock.started.is_set():
+            return "use_sim_time is set, but /clock is not running"
         if self._objection:
             return f"the latest scan was refused: {self._objection}"
         return super().health()

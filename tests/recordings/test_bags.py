@@ -85,7 +85,8 @@ def test_mcap_agrees_with_its_own_library(tmp_path, spinning, layout):
     with path.open("rb") as file:
         records = make_reader(file).iter_messages(log_time_order=False)
         expected = [
-            (c.topic, c.message_encoding, m.sequence, m.log_time, m.data) for _, c, m in records
+            (c.topic, c.message_encoding, s.name if s else "", m.log_time, m.data)
+            for s, c, m in records
         ]
     assert list(read_messages(path)) == expected
 

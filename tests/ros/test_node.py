@@ -18,6 +18,8 @@ from rtclock.primitives.ring import RingReader
 from rtclock.recordings.reader import read_recording
 from rtclock.ros import RosLink, RosNode, RosSource, RosTopics
 from rtclock.ros.node import message_type as kind
+from rtclock.ros.node import new_message, qos
+from rtclock.runtime.services import repeating
 from tests.ros.environment import ROOT
 from tests.runtime import fakes
 
@@ -83,7 +85,7 @@ def test_a_late_driver_of_any_qos_is_found_and_silence_is_explained(peer):
                 2.045,
             }
             peer.drop("/scan")
-            time.sleep(0.1)
+            wait_until(lambda: "nothing publishes" in source.health())
 
 
 def test_no_code_passes_for_a_range_and_nothing_unseen_for_free_space(peer):
@@ -91,24 +93,90 @@ def test_no_code_passes_for_a_range_and_nothing_unseen_for_free_space(peer):
     peer.stream("/scan", [scan_of(np.repeat(sent, 18), -math.pi / 2, math.pi)])
     with RosSource(yaw_rad=math.pi / 2) as source:
         scan_m = next_scan(source)
-    np.testing.assert_allclose(scan_m[9:180:18], [*[math.inf] * 6, 0.001, 0.001, math.nan, 3])
+    np.testing.assert_allclose(scan_m[9:180:18], [*[math.inf] * 6, 0.001, 0.001, math.inf, 3])
     assert np.isnan(scan_m[181:359]).all()
 
 
+def test_nan_is_no_return_unless_it_is_a_mask_beside_inf(peer):
+    sent = np.full(360, 2.0)
+    sent[:40] = math.nan
+    peer.stream("/scan", [scan_of(sent)])
+    with RosSource(yaw_rad=0) as source:
+        assert np.isposinf(next_scan(source)[1:39]).all()
+        sent[180] = math.inf
+        peer.stream("/scan", [scan_of(sent)])
+        wait_until(lambda: np.isnan(next_scan(source)[1:39]).all())
+
+
+def mounted(yaw_deg, base="base_link"):
+    half_rad = math.radians(yaw_deg) / 2
+    move = {"translation": {"y": 0.2}, "rotation": {"z": math.sin(half_rad)}}
+    move["rotation"]["w"] = math.cos(half_rad)
+    step = {"header": {"frame_id": base}, "child_frame_id": "laser", "transform": move}
+    return new_message(kind("tf2_msgs/TFMessage"), {"transforms": [step]})
+
+
+def mount(peer, topic, *how):
+    peer.advertise(topic, kind("tf2_msgs/TFMessage"), latched=True)
+    peer.publish(topic, mounted(*how))
+
+
 def test_no_scan_passes_before_the_mounting_is_known(peer):
-    step = kind("geometry_msgs/TransformStamped")(child_frame_id="laser")
-    turn = step.transform.rotation
-    step.header.frame_id, turn.w, turn.z = "base_link", 0.0, 1.0
-    frames = kind("tf2_msgs/TFMessage")()
-    frames.transforms = [step]
-    peer.advertise("/tf_static", type(frames), latched=True)
+    peer.advertise("/tf_static", kind("tf2_msgs/TFMessage"), latched=True)
     peer.stream("/scan", room())
     with RosSource() as source, RosSource(yaw_rad=0.5, upside_down=True) as stated:
-        wait_until(lambda: "not yet said" in source.health())
+        source.on_scan = (passed := []).append
+        wait_until(lambda: "/tf_static" in source.health())
         assert not source.feed.written
-        peer.publish("/tf_static", frames)
+        peer.publish("/tf_static", mounted(180))
         assert post_deg(source) == pytest.approx(270, abs=1)
         assert post_deg(stated) == pytest.approx(270 + math.degrees(0.5), abs=1)
+        assert tuple(source.feed.offset_m) == wait_until(lambda: passed)[0].offset_m == (0, 0.2)
+        assert passed[-1].time_s == pytest.approx(time.time(), abs=30)
+
+
+@pytest.mark.parametrize(("topic", "namespace"), [("scan", "/robot1"), ("/robot1/scan", "/")])
+def test_a_robot_in_a_namespace_has_its_own_mounting(peer, topic, namespace):
+    mount(peer, "/tf_static", 0), mount(peer, "/robot1/tf_static", 90)
+    peer.stream("/robot1/scan", room())
+    with RosSource(topic, node=RosNode(["--ros-args", "-r", f"__ns:={namespace}"])) as source:
+        wait_until(lambda: post_deg(source) == pytest.approx(180, abs=1))
+
+
+def test_a_law_gets_no_scan_on_a_guess(peer, monkeypatch):
+    monkeypatch.setattr("rtclock.ros.source._FRAMES_WAIT_S", 1.0)
+    mount(peer, "/tf_static", 90, "chassis")
+    peer.stream("/scan", room()), peer.stream("/base/scan", room("base_link"))
+    with (
+        RosSource() as unknown,
+        RosSource(base_frame="chassis") as named,
+        RosSource(guess_front=True) as watching,
+        RosSource("/base/scan") as at_the_base,
+    ):
+        wait_until(lambda: re.search("frames are chassis, laser.*--yaw-deg", unknown.health()))
+        found = [post_deg(each) for each in (named, watching, at_the_base)]
+        assert found == pytest.approx([180, 90, 90], abs=1)
+        assert not unknown.feed.written
+
+
+def test_two_senders_of_one_frame_are_refused_but_an_idle_publisher_is_no_matter(peer):
+    peer.stream("/scan", room())
+    with RosSource(yaw_rad=0) as source:
+        rival = source.node.publisher("sensor_msgs/LaserScan", "/scan", qos(1))
+        wait_until(lambda: source.feed.written > 3 and source.health() == "ok")
+
+        def send():
+            scan = scan_of([5.0] * 90)
+            scan.header.stamp = source.node.now().to_msg()
+            rival.publish(scan)
+
+        with repeating("rival", send, 0.05, print):
+            wait_until(lambda: "has 2 publishers" in source.health())
+            written, refused = source.feed.written, source.counters["refused"]
+            wait_until(lambda: source.counters["refused"] > refused + 30)
+            assert source.feed.written == written
+        source.node.withdraw(rival)
+        assert post_deg(source) == pytest.approx(90, abs=1)
 
 
 def test_sensors_that_share_a_topic_are_chosen_by_name(peer):
@@ -150,6 +218,7 @@ def test_topics_carry_a_trial_a_cue_and_the_odometry(peer, sim_model):
         peer.advertise(f"/a/rtclock/{name}", kind(each))
     for name, each in given.items():
         peer.subscribe(f"/a/rtclock/{name}", kind(each))
+    peer.subscribe("/tf", kind("tf2_msgs/TFMessage"))
     peer.subscribe("/diagnostics", kind("diagnostic_msgs/DiagnosticArray"))
 
     def say(name, data):
@@ -163,23 +232,26 @@ def test_topics_carry_a_trial_a_cue_and_the_odometry(peer, sim_model):
     with (
         RosSource(node=node, yaw_rad=0) as source,
         rtclock.Loop(learning, source) as loop,
-        RosTopics(loop),
+        RosTopics(loop, tf=True),
     ):
         wait_until(lambda: all(peer.readers(f"/a/rtclock/{name}") for name in taken))
+        wait_until(lambda: all(node.raw.count_subscribers(f"/a/rtclock/{name}") for name in given))
         odom = heard("odom")
         say("tone", 7), say("bumper", True), say("tone", 1)
-        time.sleep(1.0)
+        began_s = loop.snapshot().time_s
+        wait_until(lambda: loop.snapshot().time_s > began_s + 1)
         say("tone", 2)
         assert heard("answer").data in (2, 3)
         say("reward", 1.0)
         wait_until(lambda: loop.snapshot().correct == 1)
         assert heard("estimate").data[0] == loop.snapshot().estimate.seconds
-        assert heard("felt_time").data > 1
+        wait_until(lambda: heard("felt_time").data > 1)
         assert any(output.action for output in loop.news())
         assert learning.block["out"]["cues"] == 0b100
-        assert not {"/tf", "/cmd_vel", "/a/cmd_vel"} & set(peer.topics())
+        assert not {"/cmd_vel", "/a/cmd_vel"} & set(peer.topics())
         assert (odom.header.frame_id, odom.child_frame_id) == ("rtclock_odom", "laser")
-        assert heard("odom").pose.covariance[0] > odom.pose.covariance[0] > 0
+        wait_until(lambda: heard("odom").pose.covariance[0] > odom.pose.covariance[0] > 0)
+        assert wait_until(lambda: peer.messages("/tf"))[0].transforms[0].child_frame_id == "laser"
         assert abs(time.time() - heard("odom").header.stamp.sec) < 3
         peer.drop("/a/front")
         wait_until(lambda: "stale scans" in peer.messages("/diagnostics")[-1].status[0].message)
@@ -194,6 +266,7 @@ def test_actions_are_published_and_a_lossy_sender_is_named(peer, caplog):
     acting = engine(learners=["period", "cue"], answer_wait_s=0.05)
     with rtclock.Loop(acting) as loop, RosTopics(loop):
         wait_until(lambda: peer.heard["/rtclock/act"] and peer.heard["/rtclock/cue_action"])
+        assert "/tf" not in peer.topics()
         made = {output.act_number for output in loop.news() if output.act_now}
         assert peer.messages("/rtclock/act")[0].data in made
         assert peer.messages("/rtclock/cue_action")[0].data == 1
@@ -225,32 +298,6 @@ def test_record_takes_the_same_source_and_silence_names_the_topics(peer, tmp_pat
 def block(language, containing):
     (found,) = [b for b in re.findall(f"```{language}\n(.*?)```", PAGE, re.S) if containing in b]
     return found
-
-
-def test_a_signal_stops_a_moving_base_however_ros_was_started(peer, start, tmp_path):
-    program = block("python", "rclpy.spin")
-    (tmp_path / "mine.py").write_text(program)
-    (tmp_path / "law.py").write_text(program.partition("rclpy.init")[0])
-    command = "-m rtclock run --source ros2:scan --link ros2:cmd_vel --law law.py:creep --rate 50"
-    command += " --max-speed 0.1 --yaw-deg 0 --tf"
-    ways = {"own": ("mine.py", signal.SIGTERM), "cli": (command, signal.SIGTERM)}
-    ways["late"] = "late.py", signal.SIGINT  # It starts rclpy after the link.
-    late = program.replace("rclpy.init()\nnode =", "#").replace(", node=node", "")
-    (tmp_path / "late.py").write_text(late.replace("spin(node)", "init(), loop.wait()"))
-    peer.subscribe("/tf", kind("tf2_msgs/TFMessage"))
-    runs = {}
-    for name, (arguments, _) in ways.items():
-        peer.stream(f"/{name}/scan", room())
-        peer.subscribe(f"/{name}/cmd_vel", kind(STAMPED), reliable=name != "cli")
-        runs[name] = start(*arguments.split(), "--ros-args", "-r", f"__ns:=/{name}")
-    assert wait_until(lambda: peer.messages("/tf"))[0].transforms[0].child_frame_id == "laser"
-    for name, (_, number) in ways.items():
-        wait_until(lambda name=name: velocity(peer, f"/{name}/cmd_vel") == [(0.1, 0)])
-        runs[name].send_signal(number)
-        said = runs[name].communicate(timeout=30)[1]
-        assert ("new connection" in said) == (name == "late")
-        wait_until(lambda name=name: velocity(peer, f"/{name}/cmd_vel") == [(0, 0)])
-    assert runs["cli"].returncode == 0
 
 
 def test_the_page_leads_from_a_robot_to_a_learned_door(peer, start, tmp_path):

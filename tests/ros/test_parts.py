@@ -3,7 +3,7 @@
 import math
 import subprocess
 import sys
-from unittest.mock import MagicMock
+from types import SimpleNamespace as Fields
 
 import numpy as np
 import pytest
@@ -13,8 +13,8 @@ import rtclock
 from rtclock.cli.run_settings import gather_settings
 from rtclock.engine.output import Motion
 from rtclock.ros.freshness import Freshness
-from rtclock.ros.odometry import Track
-from rtclock.transforms import Placement
+from rtclock.runtime.odometry import Track, sensor_transform
+from rtclock.transforms import SENSOR_FRAME, Placement, Transforms, steps_of
 
 NOW_S = 1.8e9
 
@@ -48,6 +48,19 @@ def test_a_clock_may_drift_or_restart_but_old_scans_may_not_be_replayed():
     assert not any(passes([0.1] + [3600] * 50)[1:])
 
 
+def test_no_scan_passes_for_a_second_after_its_senders_clock_went_back():
+    passed = passes([1000] * 5 + [1020] * 15)
+    assert (all(passed[:5]), any(passed[5:14]), all(passed[16:])) == (True, False, True)
+
+
+def test_a_sender_whose_clock_stood_still_for_minutes_is_trusted_again():
+    """As after a robot's computer has slept: its stamps rise, but lag far more than before."""
+    freshness, turns_s = Freshness(), np.arange(20) / 10
+    assert not any(freshness.objection(5 + t, 0.1, NOW_S + t, t) for t in turns_s)
+    passed = [not freshness.objection(7 + t, 0.1, NOW_S + 300 + t, 300 + t) for t in turns_s]
+    assert (any(passed[:9]), all(passed[11:])) == (False, True)
+
+
 def test_a_repeated_stamp_is_refused_and_so_is_an_unstamped_scan_after_a_pause():
     same, unstamped = Freshness(), Freshness()
     assert [not same.objection(5.0, 0, 5 + t, t) for t in (0, 0.1)] == [True, False]
@@ -56,8 +69,12 @@ def test_a_repeated_stamp_is_refused_and_so_is_an_unstamped_scan_after_a_pause()
 
 
 def filled(track, mounting):
-    track.fill(message := MagicMock(), mounting)
-    return message
+    return as_fields(track.fields(mounting))
+
+
+def as_fields(value):
+    is_message = isinstance(value, dict)
+    return Fields(**{k: as_fields(v) for k, v in value.items()}) if is_message else value
 
 
 def test_a_base_that_turns_on_the_spot_stays_there_though_its_sensor_swings():
@@ -66,15 +83,25 @@ def test_a_base_that_turns_on_the_spot_stays_there_though_its_sensor_swings():
     base = filled(track, Placement(0.2, 0.0, math.pi, True, "base_link"))
     at, twist = base.pose.pose.position, base.twist.twist
     assert (at.x, at.y, twist.linear.x, twist.linear.y, twist.angular.z) == pytest.approx(
-        (0, 0, 0, 0, 1)
+        (0, 0, 0, 0, 1), abs=1e-6
     )
     assert base.twist.covariance[::7] == pytest.approx([0.01, 0.0216, 1e6, 1e6, 1e6, 0.04])
 
     sensor = filled(track, Placement(0, 0, math.pi / 2, True))
     q, twist = sensor.pose.pose.orientation, sensor.twist.twist
     to_odom = Rotation.from_quat([q.x, q.y, q.z, q.w])
-    assert to_odom.apply([twist.linear.x, twist.linear.y, 0]) == pytest.approx([-0.2, 0, 0])
+    assert to_odom.apply([twist.linear.x, twist.linear.y, 0]) == pytest.approx(
+        [-0.2, 0, 0], abs=1e-6
+    )
     assert to_odom.apply([0, 0, twist.angular.z]) == pytest.approx([0, 0, 1])
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_logs_scans_hang_from_the_sensors_own_frame_as_the_user_turned_them(flipped):
+    mounting, tree = Placement(0, 0, 0.5, flipped), Transforms()
+    (step,) = sensor_transform(mounting, "laser")["transforms"]
+    tree.add(steps_of(Fields(transforms=[as_fields(step)])), static=True)
+    assert tree.lookup(SENSOR_FRAME, "laser")[:4] == pytest.approx(mounting[:4])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -23,6 +23,7 @@ from rtclock.runtime.log.picture import draw_run
 from rtclock.runtime.log.rewrite import rewrite_log
 from rtclock.runtime.sources import SimulatorSource
 from rtclock.runtime.timed.paced import JOURNAL
+from rtclock.runtime.topics import OWN
 from rtclock.trial_table import CUE_COLUMNS, DISCRIMINATION_COLUMNS
 from tests.runtime.fakes import FakeLink, wait_until
 from tests.runtime.logs import (
@@ -102,8 +103,8 @@ def test_rosbags_reads_a_log_and_it_is_a_source(recorded):
         topics = {
             each.topic for _, each, _ in make_reader(file, validate_crcs=True).iter_messages()
         }
-    assert topics == set(found) >= {messages.EVENT, messages.ACTION, messages.TD_ERROR}
-    assert found["/rtclock/estimate"].seconds > 0
+    assert topics == set(found) >= {OWN + name for name in ("event", "answer", "td_error")}
+    assert found["/rtclock/estimate"].data[0] > 0
     scans = rtclock.read_recording(path)
     assert len(scans) >= loop.timing().scans
     np.testing.assert_array_equal(scans.ranges_m[-1], found["/scan"].ranges)
@@ -197,9 +198,23 @@ def test_viewers_see_the_law_the_motion_and_the_zones(door_run):
     assert found["/rtclock/params/sway"].data == 0
     assert found["/rtclock/commands"].data.tolist() == list(now.commands)
     assert found["/rtclock/odom"].pose.pose.position.x == pytest.approx(now.motion.x_m, abs=0.05)
-    assert found["/rtclock/zones/door"].period_s == pytest.approx(6, abs=0.2)
-    assert found["/rtclock/zones/door"].state == now.zones["door"].state.name.lower()
+    assert found["/rtclock/zones/door/forecast"].data[-1] == pytest.approx(6, abs=0.2)
+    assert found["/rtclock/zones/door/state"].data == now.zones["door"].state.name.lower()
     assert "/rtclock/cues" in found
+    (step,), odom = found["/tf"].transforms, found["/rtclock/odom"]
+    assert step.child_frame_id == odom.child_frame_id == found["/scan"].header.frame_id
+    assert (step.header, step.transform.rotation) == (odom.header, odom.pose.pose.orientation)
+
+
+def test_a_log_keeps_where_its_sensor_sits_and_which_beams_were_not_measured(tmp_path):
+    with recording(path := tmp_path / "run.mcap", engine=Engine(learners=[])) as simulation:
+        feed = simulation.harness.feed
+        feed.offset_m[:] = 0.25, -0.5
+        feed.write(time.monotonic_ns(), np.r_[np.nan, np.ones(359)])
+        simulation.record(1)
+    scans = rtclock.read_recording(path)
+    assert scans.offset_m == (0.25, -0.5)
+    assert np.isnan(scans.ranges_m[0, 0])
 
 
 def test_scans_are_stamped_at_their_first_ray(door_run):

@@ -10,7 +10,7 @@ import zstandard
 from rtclock.storage import Arrays, read_archive, write_archive
 
 VERSION = 3
-SCAN = "/scan"
+SCAN, REPLAY = "/scan", "/rtclock/replay/"
 HEADER = "/rtclock/replay/header"  # an archive: the run's settings, and the layout of a tick
 MODEL = "/rtclock/replay/model"  # an archive: a model and its number
 KEYFRAME = "/rtclock/replay/keyframe"  # a compressed archive: the engine's state
@@ -95,7 +95,7 @@ def _from_version_1(settings: dict[str, Any], _: object) -> None:
 
 
 def _from_version_2(settings: dict[str, Any], _: object) -> None:
-    """Only what replay reads has changed, and a log is replayed by the build that wrote it."""
+    """Topics name their own types, and a log is replayed by the build that wrote it."""
 
 
 def unpack_archive(message: bytes, name: str) -> tuple[dict[str, Any], Arrays]:

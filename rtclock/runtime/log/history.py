@@ -9,13 +9,16 @@ from functools import partial
 
 import numpy as np
 
+from rtclock.engine.output import ZoneStatus
 from rtclock.engine.state import MAX_CUES, MAX_ZONES, NO_ACTION, News, Outcome
 from rtclock.models.agents.timing_agent import Action
 from rtclock.primitives.block import layout
-from rtclock.runtime.log import messages as m
+from rtclock.recordings.mcap import Message
 from rtclock.runtime.log.batch import eventful, timing_of
 from rtclock.runtime.log.format import End
+from rtclock.runtime.log.messages import decode
 from rtclock.runtime.log.reader import DAMAGE, Header, RunLog, Ticks, Version1Ticks
+from rtclock.runtime.topics import OWN
 from rtclock.storage import FilePath
 from rtclock.trial_table import (
     CUE_COLUMNS,
@@ -37,6 +40,7 @@ _OUT = layout(
     zone_states=np.dtype((np.int8, (MAX_ZONES,))),
     zone_since_s=np.dtype((np.float64, (MAX_ZONES,))),
 )
+_SERIES = ("odom", "commands", "state/", "params/", "zones/", "felt_time", "pace")
 _MAX_OFFERS_A_TICK = 10_000
 
 
@@ -122,19 +126,21 @@ class History:
             before, skipped = cues, all_skipped
 
 
-def _numbers(topic: str, data: bytes) -> list[float]:
-    """Those of a sampled topic, and none of any other."""
-    if topic in (m.FELT_TIME, m.PACE) or topic.startswith((m.STATE, m.PARAMS)):
-        return [m.decode(topic, data).data]
-    if topic == m.COMMANDS:
-        return m.decode(topic, data).data.tolist()
-    if topic == m.ODOMETRY:
-        twist = m.decode(topic, data).twist.twist
-        return [twist.linear.x, twist.angular.z]
-    if topic.startswith(m.ZONES):
-        zone = m.decode(topic, data)
-        return [getattr(zone, name) for name in m.FORECAST_FIELDS]
-    return []
+def _sampled(message: Message, wall_s: float) -> tuple[str, list[float]]:
+    """A series and its numbers, if the message is of one. Forecasts become seconds from now."""
+    topic, name = message.topic, message.topic.removeprefix(OWN)
+    if not name.startswith(_SERIES) or message.kind.endswith("String"):
+        return topic, []
+    found = decode(topic, message.data, message.kind)
+    if name == "odom":
+        return topic, [found.twist.twist.linear.x, found.twist.twist.angular.z]
+    if message.kind.endswith("Zone"):  # of format 2
+        return f"{topic}/forecast", [found.probability, found.opens_in_s, found.low_s, found.high_s]
+    if name.startswith("zones/"):
+        zone = ZoneStatus._make([None, *found.data])
+        times_s = zone.opens_s, zone.low_s, zone.high_s
+        return topic, [zone.probability, *(each - wall_s for each in times_s)]
+    return topic, np.ravel(found.data).tolist()
 
 
 class _Gatherer:
@@ -174,11 +180,12 @@ class _Gatherer:
         batch = ticks.batch
         timing = batch.missed, batch.max_lateness_ns, batch.max_step_ns
         self._add(batch.first, batch.count, batch.read_eventful(self._layout)[1], timing)
-        end_s = float(self._latest["time_s"])
-        for topic, _, _, time_ns, data in ticks.messages:
-            numbers = _numbers(topic, data)
+        end_s, wall_s = float(self._latest["time_s"]), float(self._latest["wall_s"])
+        for message in ticks.messages:
+            age_s = (ticks.time_ns - message.log_time) / 1e9
+            topic, numbers = _sampled(message, wall_s - age_s)
             if numbers and self._widths.setdefault(topic, len(numbers)) == len(numbers):
-                self._series[topic].extend([end_s - (ticks.time_ns - time_ns) / 1e9, *numbers])
+                self._series[topic].extend([end_s - age_s, *numbers])
 
     def _add(self, first: int, count: int, logged: np.ndarray, timing: tuple[int, ...]) -> None:
         outs = np.zeros(len(logged), _OUT)

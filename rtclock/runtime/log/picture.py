@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from rtclock.engine.state import MAX_CUES, News, ZoneState
 from rtclock.errors import printable
-from rtclock.runtime.log import messages as m
 from rtclock.runtime.log.history import History
+from rtclock.runtime.topics import OWN
 
 Panel = Callable[[Axes, History], None]
 
@@ -42,21 +42,21 @@ def draw_run(history: History, title: str) -> Figure:
 def _panels(history: History) -> Iterator[Panel]:
     """Those that the run has something for."""
     series = history.series
-    if m.COMMANDS in series:
+    if OWN + "commands" in series:
         yield _commands
-    state = [topic for topic in series if topic.startswith(m.STATE)]
+    state = [topic for topic in series if topic.startswith(OWN + "state/")]
     for first in range(min(len(state), _MOST_STATE_PANELS)):
         yield partial(_named, "law's state", state[first::_MOST_STATE_PANELS])
-    params = [topic for topic in series if topic.startswith(m.PARAMS)]
+    params = [topic for topic in series if topic.startswith(OWN + "params/")]
     if params:
         yield partial(_named, "parameters", params)
-    if m.ODOMETRY in series:
+    if OWN + "odom" in series:
         yield _motion
-    if m.PACE in series and m.FELT_TIME in series:
+    if OWN + "felt_time" in series and _has_numbers(history, "pace", 1):
         yield _felt_time
     for name in list(history.zones)[:_MOST_ZONES]:
         yield partial(_zone, name)
-        if np.isfinite(series.get(m.ZONES + name, np.empty((0, 3)))[:, 2]).any():
+        if _has_numbers(history, f"zones/{name}/forecast", 2):
             yield partial(_openings, name)
     if history.outs["cues"].any() or history.having(News.CUE_OUTCOME).size:
         yield _cues
@@ -68,6 +68,11 @@ def _panels(history: History) -> Iterator[Panel]:
         yield from (_learning, _td_errors)
     if history.fixed_interval_trials()["trial"].size:
         yield _acts
+
+
+def _has_numbers(history: History, name: str, column: int) -> bool:
+    rows = history.series.get(OWN + name)
+    return rows is not None and bool(np.isfinite(rows[:, column]).any())
 
 
 def _label(name: str) -> str:
@@ -103,7 +108,7 @@ def _spans_s(history: History, times_s: np.ndarray, holds: np.ndarray) -> np.nda
 
 
 def _commands(axes: Axes, history: History) -> None:
-    rows = history.series[m.COMMANDS]
+    rows = history.series[OWN + "commands"]
     for channel in np.flatnonzero(rows[:, 1:].any(axis=0)).tolist() or [0]:
         _held(axes, history, rows, 1 + channel, f"command {channel}")
     axes.set_ylabel("commands")
@@ -116,17 +121,18 @@ def _named(title: str, topics: list[str], axes: Axes, history: History) -> None:
 
 
 def _motion(axes: Axes, history: History) -> None:
-    times_s, forward_m_s, turn_rad_s = history.series[m.ODOMETRY].T
+    times_s, forward_m_s, turn_rad_s = history.series[OWN + "odom"].T
     axes.plot(times_s, forward_m_s, linewidth=1, label="ahead (m/s)")
     axes.plot(times_s, turn_rad_s, linewidth=1, label="turning left (rad/s)")
     axes.set_ylabel("motion")
 
 
 def _felt_time(axes: Axes, history: History) -> None:
-    felt_s = np.diff(history.series[m.FELT_TIME], axis=0)
+    paces, felt_s = history.series[OWN + "pace"], history.series[OWN + "felt_time"]
+    felt_s = np.diff(felt_s[felt_s[:, 0] >= paces[np.isfinite(paces[:, 1])][0, 0]], axis=0)
     real_s, felt_s = felt_s[felt_s[:, 1] >= 0].sum(axis=0)  # A restart sets it back.
     label = f"pace: {real_s:.0f} s felt like {felt_s:.0f} s"
-    axes.plot(*history.series[m.PACE].T, linewidth=1, label=label)
+    axes.plot(*paces.T, linewidth=1, label=label)
     axes.axhline(1, color="0.6", linestyle=":")
     axes.set(ylabel="felt / real time", ylim=(0, 1.1 * axes.get_ylim()[1]))
 
@@ -136,13 +142,13 @@ def _zone(name: str, axes: Axes, history: History) -> None:
     for state, color in ((ZoneState.OPEN, "#b5dfb0"), (ZoneState.BLOCKED, "0.87")):
         spans_s = _spans_s(history, times_s, states == state)
         _shade(axes, spans_s, color=color, label=f"seen {state.name.lower()}")
-    if (rows := history.series.get(m.ZONES + name)) is not None:
+    if (rows := history.series.get(f"{OWN}zones/{name}/forecast")) is not None:
         axes.plot(rows[:, 0], rows[:, 1], "k", linewidth=1, label="forecast: chance of open")
     axes.set(ylabel=_label(name), ylim=(-0.05, 1.05))
 
 
 def _openings(name: str, axes: Axes, history: History) -> None:
-    times_s, _, opens_in_s, low_s, high_s, *_ = history.series[m.ZONES + name].T
+    times_s, _, opens_in_s, low_s, high_s = history.series[f"{OWN}zones/{name}/forecast"].T
     changed_s, states = history.zones[name].T
     watched = (states[1:] == ZoneState.OPEN) & (states[:-1] == ZoneState.BLOCKED)
     following = np.searchsorted(changed_s[1:], times_s)  # It is known only across a seen stretch.

@@ -13,7 +13,6 @@ from rtclock.recordings.mcap import Message, earlier_parts, read_file
 from rtclock.runtime.log import format
 from rtclock.runtime.log.batch import Batch
 from rtclock.runtime.log.format import Count, Digest, End, unpack, unpack_archive
-from rtclock.runtime.log.messages import REPLAY
 from rtclock.storage import Arrays, FilePath
 
 DAMAGE = (ValueError, LookupError, TypeError, OverflowError, msgspec.ValidationError)
@@ -114,7 +113,7 @@ class RunLog:
                         if message.topic == format.TICKS:
                             first, records = format.unpack_version_1_ticks(message.data)
                             yield Version1Ticks(first, np.frombuffer(records, header.tick_layout))
-                    elif not message.topic.startswith(REPLAY):
+                    elif not message.topic.startswith(format.REPLAY):
                         shown.append(message)
                     elif message.topic == format.TICKS:
                         batch_messages, shown = shown, []

@@ -19,7 +19,7 @@ from rtclock.engine.harness import SLOT, Harness, Served, serve_slot
 from rtclock.engine.output import Output
 from rtclock.engine.state import ENGINE, INPUTS, OUTPUTS
 from rtclock.events import Link
-from rtclock.feed import ScanFeed
+from rtclock.feed import ScanFeed, Source
 from rtclock.primitives.block import BLOCK, Block, Bytes, Record, array, layout
 from rtclock.primitives.jit import compiled, helper, kernel, long_kernel
 from rtclock.primitives.libc import monotonic_ns, sleep_until, thread_cpu_ns, write_bytes
@@ -69,6 +69,7 @@ LOOP = layout(
     wake_fds=array(np.int64),  # for each of SLEEPERS, or -1
     wake_bytes=array(np.uint8),
     cpu_ns=np.int64,
+    machine_ahead_ns=np.int64,  # of a simulated clock
     entry=JOURNAL,
     pacing=BLOCK,
 )
@@ -98,8 +99,10 @@ class PacedHarness(Harness):
         feed: ScanFeed | None,
         link: Link | None,
         law: ControlLaw | None,
+        source: Source | None = None,
     ) -> None:
         super().__init__(engine, feed, link, law, settings.task)
+        self.source = source
         s, self.settings = engine.settings, settings
         period_ns = round(s.tick_s * 1e9)
         self.journal = Ring(
@@ -174,7 +177,7 @@ def open_slot(block: Bytes, now_ns: int) -> int:
     """Run the tick that is due. Returns its `Served` bits."""
     loop = header(block, LOOP)
     s, loop.entry.began_ns = record_at(loop.slot, SLOT), now_ns
-    served = serve_slot(s, begin_slot(view(loop.pacing), now_ns), now_ns)
+    served = serve_slot(s, begin_slot(view(loop.pacing), now_ns), now_ns + loop.machine_ahead_ns)
     _serve_mail(loop, s)
     return served
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from rtclock.engine.background import serve_background
 from rtclock.engine.estimator import Estimator, TimerBank, serve_estimates
+from rtclock.engine.harness import CLOCK_SLACK_S
 from rtclock.errors import RtclockError
 from rtclock.events import Command
 from rtclock.perception.model import TimeModel
@@ -18,6 +19,7 @@ from rtclock.primitives import libc
 from rtclock.primitives.block import Bytes, aligned_bytes
 from rtclock.primitives.jit import compiled
 from rtclock.primitives.ring import Ring
+from rtclock.runtime.services import log
 from rtclock.runtime.timed.paced import (
     Mail,
     PacedHarness,
@@ -28,10 +30,11 @@ from rtclock.runtime.timed.paced import (
     run_soft_loop,
 )
 from rtclock.runtime.timed.realtime import Realtime, demote, favour_this_thread
+from rtclock.runtime.timed.simulated import SimulatedClock, run_simulated_loop
 from rtclock.runtime.timed.worker import Worker
 
 _MAIL_POLL_S = 0.001
-_STUCK_S = 3.0
+_STUCK_S = _CLOCK_PATIENCE_S = 3.0
 
 
 class StateCopy(NamedTuple):
@@ -44,7 +47,12 @@ class StateCopy(NamedTuple):
 class TimedThread(PacedHarness):
     def __init__(self, *wiring: Any) -> None:
         super().__init__(*wiring)
-        self.hard = libc.AVAILABLE and not self.settings.soft
+        self.clock: SimulatedClock | None = getattr(self.source, "clock", None)
+        if self.clock and not self.clock.started.wait(_CLOCK_PATIENCE_S):
+            log.warning("use_sim_time is set, so the loop waits for /clock to run")
+            while not self.clock.started.wait(_CLOCK_PATIENCE_S):
+                pass
+        self.hard = libc.AVAILABLE and not (self.settings.soft or self.clock)
         self.realtime = Realtime()
         self.error: BaseException | None = None
         # Called with each new model and its number, before any tick uses it.
@@ -62,6 +70,22 @@ class TimedThread(PacedHarness):
     @property
     def running(self) -> bool:
         return self.started and not self.finished.is_set()
+
+    @property
+    def paused(self) -> bool:
+        """Whether it is only waiting for a simulator."""
+        return self.clock is not None and self.clock.now_ns() < self.pacing["deadline_ns"]
+
+    def follow_wall_clock(self, time_s: float) -> None:
+        if not (clock := self.clock):
+            super().follow_wall_clock(time_s)
+            return
+        began_ns = clock.now_ns()
+        if (entry := self.latest_entry()) is not None:
+            began_ns, time_s = int(entry["began_ns"]), float(entry["out"]["time_s"])
+        epoch_s = (clock.epoch_ns + began_ns) / 1e9 - time_s
+        if entry is None or abs(epoch_s - self.slot["epoch_s"]) > CLOCK_SLACK_S:
+            self.slot["epoch_s"] = epoch_s
 
     def compile_threads(self) -> None:
         """Compile or load all that the loop and its readers will call."""
@@ -109,6 +133,8 @@ class TimedThread(PacedHarness):
                 self.realtime = Realtime(True, priority, cpu, spinning=self.settings.spin)
                 self.pacing["preemptible"] = priority is None
                 run_hard_loop(self.block.bytes)
+            elif self.clock:
+                run_simulated_loop(self.block, self.clock)
             else:
                 run_soft_loop(self.block)
         except BaseException as error:

@@ -10,3 +10,6 @@ def _become(message, transforms):
 
 
 TFMessage.transforms = property(lambda message: [message], _become)
+_FIELDS = TFMessage.get_fields_and_field_types()
+_FIELDS["transforms"] = "sequence<geometry_msgs/TransformStamped>"
+TFMessage.get_fields_and_field_types = staticmethod(lambda: _FIELDS)
