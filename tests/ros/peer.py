@@ -15,6 +15,19 @@ class _Node:
         rclpy.init(args=[])
         self.node, self.pipe = rclpy.create_node("peer", start_parameter_services=False), pipe
         self.publishers, self.subscriptions, self.streams = {}, {}, {}
+        self.now_s = time.time
+
+    def simulate(self, rate, start_s):
+        """Publish /clock 40 times a second, as a bag's player does, and stamp by it."""
+        from rclpy.time import Time
+        from rosgraph_msgs.msg import Clock
+
+        began_s = time.monotonic()
+        self.now_s = lambda: start_s + rate * (time.monotonic() - began_s)
+        self.advertise("/clock", Clock, reliable=False)
+        self.streams["/clock"] = self.node.create_timer(
+            0.025, lambda: self.publish("/clock", Clock(clock=Time(seconds=self.now_s()).to_msg()))
+        )
 
     def advertise(self, topic, kind, reliable=True, latched=False):
         profile = self._qos(reliable, latched)
@@ -25,7 +38,7 @@ class _Node:
 
     def stream(self, topic, messages, period_s=0.05, age_s=0.0, reliable=False):
         """Publish these in turn, again and again, stamping any that have a header."""
-        from rclpy.duration import Duration
+        from rclpy.time import Time
 
         if topic not in self.publishers:
             self.advertise(topic, type(messages[0]), reliable)
@@ -35,8 +48,7 @@ class _Node:
         def send():
             index, message = next(turns)
             if hasattr(message, "header"):
-                stamp = self.node.get_clock().now() - Duration(seconds=age_s)
-                message.header.stamp = stamp.to_msg()
+                message.header.stamp = Time(seconds=self.now_s() - age_s).to_msg()
             sent_s = time.monotonic()
             self.publish(topic, message)
             if hasattr(message, "ranges"):
@@ -66,6 +78,7 @@ class _Node:
             self.node.destroy_subscription(self.subscriptions.pop(topic))
 
     def reset(self):
+        self.now_s = time.time
         for topic in {*self.publishers, *self.subscriptions}:
             self.drop(topic)
 
