@@ -1,8 +1,9 @@
+from .building.door_map import DoorMap
 from .engine.control_law import ControlLaw, control_law
 from .engine.engine import Engine
 from .engine.output import Output, Snapshot
 from .engine.robot import Robot
-from .engine.state import Fault, Outcome, ZoneState
+from .engine.state import Blocked, Fault, Outcome
 from .errors import DeviceError, InputError, RtclockError
 from .experiments.reproduce import reproduce
 from .models.agents.cue_agent import CueAgent
@@ -17,13 +18,14 @@ from .models.periodic.fixed_interval_task import FixedIntervalTask
 from .models.sbf_automaton import SbfAutomaton
 from .models.sbf_sinusoidal import SbfSinusoidal
 from .models.schedule.learner import Schedule
+from .perception.body import Body
 from .perception.calibration.calibrate import CalibrationError, calibrate
 from .perception.calibration.evaluation import evaluate
 from .perception.felt_clock import FeltClock
 from .perception.model import TimeModel, load_model
 from .perception.odometer.odometer import Odometer
 from .perception.timer.interval_timer import Estimate, IntervalTimer
-from .perception.zones import Zone
+from .perception.zones import Zone, ZoneState
 from .recordings.npz import save_recording
 from .recordings.reader import read_recording
 from .runtime.links import CallbackLink
@@ -38,6 +40,8 @@ from .simulation.robot import Door, SimulatedRobot
 __version__: str
 __all__ = [
     "Action",
+    "Blocked",
+    "Body",
     "CalibrationError",
     "CallbackLink",
     "ControlLaw",
@@ -45,6 +49,7 @@ __all__ = [
     "DeviceError",
     "DiscriminationTask",
     "Door",
+    "DoorMap",
     "Engine",
     "Estimate",
     "Fault",

@@ -190,6 +190,30 @@ def replace_atomically(path: FilePath, *, force: bool = False) -> Iterator[IO[by
     _sync_folder(target.parent)
 
 
+@contextmanager
+def locked(path: FilePath) -> Iterator[None]:
+    """Keep other runs from a state file. The system frees the lock if we are killed."""
+    import filelock
+
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot keep the state in {path}: its folder does not exist.")
+    # The file itself is replaced at each save, so the lock needs one of its own.
+    lock = filelock.FileLock(
+        target.with_name(f".{target.name}.lock"), mode=0o666, thread_local=False
+    )
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"{path} is in use by another run: stop that run, or name another state file."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_archive(
     file: IO[bytes], kind: str, version: int, settings: Mapping[str, Any], arrays: Arrays
 ) -> None:

@@ -34,12 +34,16 @@ def check(
     stop_m: Annotated[
         float | None, _option("The law must not drive at an obstacle this near ahead,", "M")
     ] = None,
-    width_m: Annotated[float | None, _option("in a lane this wide. Default: 0.3.", "M")] = None,
+    width_m: Annotated[
+        float | None, _option("in a lane this wide. Default: the body's, or 0.3.", "M")
+    ] = None,
     react_s: Annotated[float | None, _option("Time allowed to brake. Default: 0.", "S")] = None,
     forward: Annotated[
         list[int] | None,
         _option("A command that drives ahead; one for each wheel. Default: 0.", "N"),
     ] = None,
+    body: Annotated[str | None, _option("The robot's size in metres.", "FRONT,BACK,WIDTH")] = None,
+    strict: Annotated[bool, _option("As the engine's setting.", None, "--strict")] = False,
     open_space: Annotated[
         bool, _option("As the engine's setting: no return is free space.", None, "--open-space")
     ] = False,
@@ -56,6 +60,8 @@ def check(
         "rate_hz": rate,
         "beams": beams,
         "stop_m": stop_m,
+        "body": body,
+        "strict": strict or None,
         "open_space": open_space or None,
     }
     given = {name: value for name, value in (given | stopping).items() if value is not None}
@@ -86,10 +92,13 @@ def check(
 
 def _law_check(spec: str, params: dict[str, float], settings: dict[str, Any]) -> "Check":
     from rtclock.engine.control_law import ControlLaw
+    from rtclock.perception.body import Body
     from rtclock.testing.law import LawCheck
     from rtclock.testing.properties import Check
 
     law = load_law(spec)
+    if "body" in settings:
+        settings["body"] = Body.parse(settings["body"])
     law = (law if isinstance(law, ControlLaw) else ControlLaw(law)).with_params(**params)
     with progress(f"compiling {law.name}"):
         return Check(f"law.{law.name}", LawCheck(law, **settings).run)

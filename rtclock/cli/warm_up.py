@@ -19,6 +19,7 @@ def warm_up(json: JsonOption = False) -> None:
             parts.compile_parts,
             parts.compile_loop,
             parts.compile_schedule,
+            parts.compile_doors,
             firmware_bridge.warm_up,
             compile_link,
             parts.compile_learners,

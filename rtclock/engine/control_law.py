@@ -207,6 +207,7 @@ def _caller(law: ControlLaw, function: Any, zone_names: tuple[str, ...]) -> Any:
             header(view(p.parameters), params),
             p.now.commands[:],
             sight,
+            p.lane,
             p.asks,
         )
         function(robot)

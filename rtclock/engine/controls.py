@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.harness import Harness
 from rtclock.engine.output import Snapshot
+from rtclock.engine.parts.lane import explain
 from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import MAX_CUES, MAX_REWARD, EngineEvent
 from rtclock.errors import InputError, RtclockError, check_integer, check_number
@@ -42,6 +43,10 @@ class Controls(ABC):
             if events_taken < asked:  # The reading there is the one before.
                 out["intervals"][index] = np.nan
         return Snapshot.of(out, report, self.settings, self.law.state if self.law else ())
+
+    def why_standing(self) -> str | None:
+        """What blocks the lane of a law that does not drive ahead, in words."""
+        return explain(self.snapshot().blocked, self._running_harness("snapshot").engine.block)
 
     def schedule(self, zone: str) -> Schedule:
         """A copy of a zone's schedule, to ask about any time."""

@@ -25,10 +25,11 @@ from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import INPUT_EVENT, EngineEvent, Fault, News
 from rtclock.engine.tasks import Tasks
 from rtclock.engine.tick import build_block, interrupt
-from rtclock.errors import InputError, RtclockError, check_integer
+from rtclock.errors import InputError, RtclockError, check_integer, check_number
 from rtclock.events import EVENT
 from rtclock.feed import ScanFeed
 from rtclock.models.learner import Learner
+from rtclock.perception.body import Body, body_record
 from rtclock.perception.model import TimeModel
 from rtclock.primitives.ring import Ring
 from rtclock.scans import Scan, Spin, check_angles, full_circle
@@ -126,19 +127,18 @@ class Engine(Controls):
             self.aim(None)
         self.background.use_clock(self.background.new_clock(model))
 
-    def aim(
-        self, angles_rad: NDArray[np.float64] | None, motion: bool = False, spin: Spin | None = None
-    ) -> None:
+    def aim(self, angles_rad: NDArray[np.float64] | None, spin: Spin | None = None) -> None:
         """Expect scans with these beams, and forget the scans so far."""
-        self.angles_rad, wanted = angles_rad, self.settings.motion
+        self.angles_rad, s = angles_rad, self.settings
         self.block["beams"] = 0 if angles_rad is None else angles_rad.size
         self.block["scan_m"] = np.nan
         if angles_rad is not None:
             aim_sight(self.block.children["sight"], angles_rad)
         else:
             interrupt(self.block)
-        motion = (motion or self.settings.cue_clock == "felt") if wanted is None else wanted
-        self.background.follow(angles_rad if motion else None, spin)
+        watched = self.memory.law is not None or any(zone.far_m for zone in s.zones.values())
+        wanted = watched or self.borrower is not None or s.cue_clock == "felt"
+        self.background.follow(angles_rad, spin, wanted if s.motion is None else s.motion, watched)
         self.background.use_clock(self.background.new_clock(self.model))
         self.block["inputs"]["report"] = self.background.block["report"]
 
@@ -147,12 +147,18 @@ class Engine(Controls):
         self._claim("push_scan")
         ranges_m = checked_ranges(scan, self.timers.model)
         angles_rad = self._angles_of(scan, ranges_m.size)
+        offset_m = (
+            [check_number("offset_m", each) for each in scan.offset_m]
+            if isinstance(scan, Scan)
+            else 0
+        )
         with self.push_lock:
             feed = self._feed
             if not (feed and angles_rad.tobytes() == feed.angles_rad.tobytes()):
                 feed = ScanFeed(
                     angles_rad.copy(), spin=scan.spin if isinstance(scan, Scan) else None
                 )
+            feed.offset_m[:] = offset_m
             feed.write(0, ranges_m)
             self._feed = feed
             if feed is not self.harness.feed:
@@ -192,7 +198,7 @@ class Engine(Controls):
         self._step = self._step or harness.stepper()
         if (feed := self._feed) and feed is not harness.feed:
             if self.angles_rad is None or not np.array_equal(feed.angles_rad, self.angles_rad):
-                self.aim(feed.angles_rad, motion=bool(self.law), spin=feed.spin)
+                self.aim(feed.angles_rad, feed.spin)
             harness.use_feed(feed)
         if reads_clock and self.follows_wall_clock:
             harness.follow_wall_clock(self._time_s.item() + elapsed * self.settings.tick_s)
@@ -236,6 +242,14 @@ class Engine(Controls):
         first = self.memory.first_state()
         self._out["named_state"][: len(first)] = first
 
+    def set_body(self, body: Body | None) -> None:
+        """Change the setting `body`, as when the robot has taken on a load."""
+        self._refuse_in_loop("set_body")
+        self.settings = check_settings(
+            "An engine", EngineSettings, msgspec.structs.asdict(self.settings) | {"body": body}
+        )
+        self.block.children["sight"]["body"] = body_record(body)
+
     def law_for(self, law: ControlLaw | LawFunction | None) -> ControlLaw | None:
         """What a borrower runs: the law that it was given, or else this engine's own."""
         if law is None:
@@ -259,8 +273,8 @@ class Engine(Controls):
         self._refuse_in_loop("a second Loop")
         self._start_afresh(law, needs_scans, silence)
         self.harness.use_timers(TimerBank(None, 1))  # The borrower may replace them.
-        self.aim(angles_rad, motion=True, spin=spin)
         self.borrower, self.block["faults_stop_actions"] = borrower, True
+        self.aim(angles_rad, spin)
 
     def take_back(self) -> None:
         law = self.law_for(None)
@@ -317,7 +331,7 @@ class Engine(Controls):
             "background": self.background.export(),
             "memory": self.memory.export(self.block),
             "scan": feed and unread and (feed.read(feed.written - 1, 1)[2][0], feed.angles_rad),
-            "spin": feed and feed.spin,
+            "mounting": feed and {"spin": feed.spin, "offset_m": feed.offset_m.tolist()},
             "harness": (harness.slot["models"] - harness.slot["models_told"], harness.booted_s),
             "was_lent": bool(self.borrower),
             "plain": {name: getattr(self, name) for name in plain},
@@ -337,5 +351,5 @@ class Engine(Controls):
             self._load_state()
             self.take_back()
         if state["scan"]:
-            self.push_scan(Scan(state["scan"][0], state["scan"][1], 0.0, 0, spin=state["spin"]))
+            self.push_scan(Scan(state["scan"][0], state["scan"][1], 0.0, 0, **state["mounting"]))
         self._quiet = Output.of(self._out, self.settings).afterwards()

@@ -66,9 +66,10 @@ SLOT = layout(
     serve=np.int64,  # These three are entry points.
     serve_estimates=np.int64,
     serve_background=np.int64,
-    feed=np.int64,  # These six are addresses, or 0.
+    feed=np.int64,  # These seven are addresses, or 0.
     sectors=np.int64,
     disconnected=np.int64,
+    offset=np.int64,
     background=np.int64,
     estimator=np.int64,
     requests=np.int64,
@@ -85,6 +86,7 @@ SLOT = layout(
 )
 CLOCK_SLACK_S = 0.1  # How far the wall clock may stray before it is set again.
 _WORD = layout(value=np.int64)
+_OFFSET = layout(ahead_m=np.float64, left_m=np.float64)
 
 
 class Served(IntEnum):
@@ -109,6 +111,8 @@ def _take_scans(s: Record, e: Record) -> None:
         inputs.scan_index = written - 1
     s.scans_seen = written
     inputs.disconnected = load_acquire(record_at(s.disconnected, _WORD), "value")
+    offset = record_at(s.offset, _OFFSET)
+    inputs.sensor_ahead_m, inputs.sensor_left_m = offset.ahead_m, offset.left_m
     if s.sectors:  # After the scan, so that they are never the older.
         sectors = bytes_at(s.sectors, 0)
         written = ring_written(sectors)
@@ -285,6 +289,7 @@ class Harness:
         slot["feed"] = feed.block.address if feed else 0
         slot["sectors"] = self.sectors.block.address if self.sectors else 0
         slot["disconnected"] = feed.disconnected.ctypes.data if feed else 0
+        slot["offset"] = feed.offset_m.ctypes.data if feed else 0
         slot["scans_seen"] = slot["sectors_seen"] = 0
 
     def use_timers(self, timers: TimerBank) -> None:

@@ -200,7 +200,7 @@ class Memory:
         # What a state held that this engine has no use for. It is saved again as it was.
         self.dormant: dict[str, SavedLearner] = {}
         self.kept: dict[str, float] = {}
-        self._law: ControlLaw | None = None
+        self.law: ControlLaw | None = None
 
     def take(self, state: SavedState, engine: Block) -> None:
         """Take all of a state's knowledge, or none."""
@@ -247,16 +247,16 @@ class Memory:
 
     def change_law(self, law: "ControlLaw | None", engine: Block) -> list[float]:
         """Keep what the last law asked to. Returns the new one's first state."""
-        self.kept, self._law = self._kept_by(engine), law
+        self.kept, self.law = self._kept_by(engine), law
         return self.first_state()
 
     def first_state(self) -> list[float]:
-        if not (law := self._law):
+        if not (law := self.law):
             return []
         return [self.kept.get(k, v) if k in law.keep else v for k, v in law.state.items()]
 
     def _kept_by(self, engine: Block) -> dict[str, float]:
-        if not (law := self._law):
+        if not (law := self.law):
             return self.kept
         values = dict(zip(law.state, engine["out"]["named_state"].tolist(), strict=False))
         return self.kept | {name: values[name] for name in law.keep}

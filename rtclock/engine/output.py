@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import NO_ACTION, OUTPUTS, Fault, News, Outcome, ZoneState
+from rtclock.engine.state import NO_ACTION, OUTPUTS, Blocked, Fault, News, Outcome
 from rtclock.models.agents.timing_agent import Action
 from rtclock.perception.timer.interval_timer import Estimate
+from rtclock.perception.zones import ZoneState
 
 _by_name: Any = namedtuple("Outputs", OUTPUTS.names or ())._make  # type: ignore[attr-defined]
 CUE_OVERFLOW = (
@@ -116,6 +117,7 @@ class Snapshot(NamedTuple):
     rewarded_cue_trials: int
     skipped_cue_trials: int
     cue_overflows: int  # Trials that met a situation for which the cue agent had no room.
+    blocked: Blocked
 
     @classmethod
     def of(
@@ -129,6 +131,7 @@ class Snapshot(NamedTuple):
             "intervals": _intervals(out, settings.intervals),
             "commands": tuple(out.commands.tolist()),
             "faults": faults_in(out.faults),
+            "blocked": Blocked(out.blocked),
             "state": dict(zip(state_names, out.named_state.tolist(), strict=False)),
             "motion": motion if math.isfinite(motion.turn_variance) else None,
             "zones": {

@@ -10,6 +10,7 @@ from numba import types
 from numba.extending import overload_method
 from numpy.typing import NDArray
 
+from rtclock.engine.parts.lane import free_circle, free_lane
 from rtclock.engine.parts.sight import UNKNOWN_M
 from rtclock.engine.state import MAX_CUES, MAX_EVENTS, MAX_INTERVALS, MAX_REWARD, EngineEvent
 from rtclock.events import Event
@@ -18,7 +19,15 @@ from rtclock.primitives.block import Record
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
 
-_AHEAD_COSINE = math.cos(math.pi / 4)
+_AHEAD = 1.0
+
+
+@helper
+def _width_m(sight: Record, given_m: float) -> float:
+    width_m = given_m or 2.0 * sight.outline.half_width_m
+    if not width_m > 0:
+        raise ValueError("clearance needs the robot's width, or a body")
+    return width_m
 
 
 @helper
@@ -49,7 +58,8 @@ class Robot(NamedTuple):
     state: Any
     params: Record
     commands: NDArray[np.float64]
-    sight: Record  # These two are for the methods.
+    sight: Record  # These three are for the methods.
+    lane: Record
     asks: Record
 
     def nearest(self, from_rad: float, to_rad: float) -> float:
@@ -63,20 +73,27 @@ class Robot(NamedTuple):
         covered = (beams + 2) * self.sight.spacing_rad >= min(width_rad, math.tau)
         return nearest_m if beams and covered else UNKNOWN_M
 
-    def clearance(self, width_m: float) -> float:
-        """How far ahead of the sensor a lane of this width is free, or 0 if it is unknown."""
-        if not width_m > 0:
-            raise ValueError("clearance needs the robot's width")
-        sure_m, cosines = view(self.sight.sure_m), view(self.sight.cosines)
-        sines, free_m, faces_ahead = view(self.sight.sines), math.inf, False
-        for beam in range(self.angles_rad.size):
-            # An unknown beam further to the side could only hide what is inside the robot.
-            ahead = cosines[beam] > _AHEAD_COSINE
-            counts = ahead or (cosines[beam] > 0 and sure_m[beam] != UNKNOWN_M)
-            if counts and sure_m[beam] * abs(sines[beam]) <= width_m / 2:
-                free_m = min(free_m, sure_m[beam] * cosines[beam])
-            faces_ahead |= ahead and abs(sines[beam]) <= self.sight.spacing_rad
-        return free_m if faces_ahead else UNKNOWN_M
+    def clearance(self, width_m: float = 0.0) -> float:
+        """How far a lane of this width is free ahead, or 0 if that is unknown.
+
+        With a body it is measured from the body's front, and the width defaults to the body's.
+        """
+        free_m, beam = free_lane(
+            self.sight, self.angles_rad.size, _width_m(self.sight, width_m), _AHEAD
+        )
+        if free_m < self.lane.free_m:
+            self.lane.free_m, self.lane.beam = free_m, beam
+        return free_m
+
+    def clearance_behind(self, width_m: float = 0.0) -> float:
+        """The same for reversing."""
+        return free_lane(self.sight, self.angles_rad.size, _width_m(self.sight, width_m), -_AHEAD)[
+            0
+        ]
+
+    def clearance_turning(self) -> float:
+        """The room left round the body when it turns on the spot. The sensor must see all round."""
+        return free_circle(self.sight, self.angles_rad.size)
 
     def start_interval(self, index: int = 0) -> None:
         _ask(self.asks, EngineEvent.START_INTERVAL.value, _timer(index), 0, 0.0)

@@ -10,6 +10,7 @@ from rtclock.engine.state import MAX_CUES, MAX_INTERVALS, MAX_ZONES
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
+from rtclock.perception.body import Body
 from rtclock.perception.zones import Zone
 from rtclock.settings import about
 
@@ -45,13 +46,19 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     frozen: Annotated[
         bool, about("Act on what was learned, and learn nothing.", "--frozen/--no-frozen")
     ] = False
+    body: Annotated[Body | None, about("The robot's outline, as a Body.")] = None
     hole_s: Annotated[float, about("The shortest gap between scans that can stop the robot.")] = (
         0.35
     )
     miss_budget: Annotated[float, about("The share of a second's slots that may be missed.")] = 0.2
-    open_space: Annotated[bool, about("A wide sector without a return is free space.")] = False
+    open_space: Annotated[bool, about("A wide sector without a return is always free space.")] = (
+        False
+    )
+    strict: Annotated[
+        bool, about("Any wide sector without a return is unknown, and one beam stops.")
+    ] = False
     motion: Annotated[
-        bool | None, about("Run the odometer. Default: in a loop, or with a law.")
+        bool | None, about("Run the odometer. Default: in a loop, or with a law or a zone.")
     ] = None
     zones: Annotated[dict[str, Zone], about("Regions of the scan to watch, by name.")] = {}
     perceives_time: Annotated[
@@ -120,7 +127,7 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if {"period", "automaton"} <= set(self.learners):
             raise InputError("The learners period and automaton do the same job: choose one.")
         tasks = (("discrimination", DiscriminationTask), ("fixed_interval", FixedIntervalTask))
-        for name, kind in tasks:
+        for name, kind in (*tasks, ("body", Body)):
             if not isinstance(getattr(self, name), kind | None):
                 raise InputError(f"{name} must be a {kind.__name__} or None.")
         self._check_cues_and_zones()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rtclock.perception.recall import VERDICTS
 from rtclock.primitives.block import BLOCK, array, bounded, layout, rebuilt
 from rtclock.scans import MAX_BEAMS
 
@@ -56,6 +57,7 @@ class News(IntEnum):
     CUES = 2048  # The set of cues that are on changed.
     CUE_ACTION = 4096
     CUE_OUTCOME = 8192  # The cue agent's trial ended with `cue_reward`.
+    BLOCKED = 16384  # `blocked` changed.
 
 
 class Fault(IntEnum):
@@ -68,10 +70,14 @@ class Fault(IntEnum):
     FROZEN_SCANS = 16
 
 
-class ZoneState(IntEnum):
-    UNSEEN = 0
-    OPEN = 1
-    BLOCKED = 2
+class Blocked(IntEnum):
+    """What ends the lane of a law that does not drive ahead."""
+
+    NOTHING = 0
+    OBSTACLE = 1
+    VANISHED = 2  # Something that no longer returns.
+    UNSEEN = 3  # A gap in the sensor's view.
+    ITSELF = 4  # Beams that never change, and may end on the robot.
 
 
 class Outcome(IntEnum):
@@ -115,6 +121,9 @@ REPORT = layout(
     motion=MOTION,
     pace=np.float64,  # Felt over real time.
     forecasts=np.dtype((np.float64, (MAX_ZONES, len(FORECAST_FIELDS)))),
+    recalled_slot=np.int64,  # of the latest scan that has verdicts, or 0
+    verdicts=VERDICTS,
+    is_stuck=np.bool_,  # A sensor that had noise now repeats one scan.
 )
 
 INPUTS = layout(
@@ -122,6 +131,8 @@ INPUTS = layout(
     first_sector=np.int64,  # The same for the new sectors,
     sector_count=np.int64,  # which are numbered on from it.
     disconnected=np.int64,
+    sensor_ahead_m=np.float64,  # of the robot's centre, as far as the source knows
+    sensor_left_m=np.float64,
     event_count=np.int64,
     events=np.dtype((np.uint8, (MAX_EVENTS, INPUT_EVENT.itemsize))),
     report=REPORT,
@@ -182,6 +193,7 @@ OUTPUTS = layout(
     zone_states=np.dtype((np.int64, (MAX_ZONES,))),
     zone_since_s=np.dtype((np.float64, (MAX_ZONES,))),
     # law
+    blocked=np.int64,
     commands=np.dtype((np.float64, (LAW_COMMANDS,))),
     named_state=np.dtype((np.float64, (MAX_NAMES,))),
 )

@@ -1,4 +1,4 @@
-"""What counts as free space, as docs/laws.md says it. Times are in slots."""
+"""What counts as free space under the setting `strict`. Times are in slots."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ class Sight:
         self.said = [(-math.inf, 0.0)] * len(angles_rad)  # (when, what)
         self.returned = [(-math.inf, math.inf)] * len(angles_rad)
         self.scans = [-math.inf] * 3
+        self.turns: list[Sequence[float]] = []
         self.sectors_at = self.too_old = -math.inf
         self.changed = self.blind = False
 
@@ -41,7 +42,12 @@ class Sight:
             for beam, range_m in enumerate(ranges_m, first):
                 self._hear(beam % len(self.said), range_m, came)
         if scan_m is not None:
-            self.blind = not any(each != 0 and each < math.inf for each in scan_m)
+            returns = [b for b, each in enumerate(scan_m) if each != 0 and each < math.inf]
+            ahead = [b for b in returns if math.cos(self.angles_rad[b]) > 0]
+            judged = ahead if len(ahead) >= 8 else returns
+            new = [b for b in judged if all(scan_m[b] != turn[b] for turn in self.turns[-3:])]
+            self.blind, self.changed = not returns, len(new) > 0.05 * len(judged)
+            self.turns.append(scan_m)
             turn_began = self.scans[-2] + 1
             for beam, range_m in enumerate(scan_m):
                 if self.sectors_at <= self.scans[-2]:
@@ -55,7 +61,6 @@ class Sight:
         range_m = 0.001 if range_m < 0 else range_m
         self.said[beam] = when, range_m
         if _is_return(range_m):
-            self.changed |= range_m != self.returned[beam][1]
             self.returned[beam] = when, range_m
 
     def scan_m(self) -> list[float]:
@@ -70,26 +75,22 @@ class Sight:
 
     def weighed_m(self) -> list[float]:
         """With each run of beams that have no return judged by its width."""
-        scan_m = self.scan_m()
-        weighed_m, count = scan_m.copy(), len(scan_m)
-        returns = [beam for beam in range(count) if _is_return(scan_m[beam])]
-        start = returns[0] if self.circular and returns else 0
-        order = [(start + step) % count for step in range(count)]
-        for has_return, group in groupby(order, lambda beam: _is_return(scan_m[beam])):
-            if has_return:
-                continue
-            run = list(group)
-            sides = [
-                b % count for b in (run[0] - 1, run[-1] + 1) if self.circular or 0 <= b < count
-            ]
-            beside_m = [scan_m[beam] for beam in sides if _is_return(scan_m[beam])]
-            width_deg = round(len(run) * self.spacing_deg, 2)
-            for beam in run:
-                if width_deg > 20 and not self.open_space:
-                    weighed_m[beam] = 0.0
-                elif beside_m and (len(run) == 1 or width_deg <= 3):
-                    weighed_m[beam] = min(beside_m)
-        return weighed_m
+        ranges_m, count = self.scan_m(), len(self.said)
+        for kind in (0.0, math.inf):
+            others = [beam for beam in range(count) if ranges_m[beam] != kind]
+            start = others[0] if self.circular and others else 0
+            order = [(start + step) % count for step in range(count)]
+            runs = groupby(order, [each == kind for each in ranges_m].__getitem__)
+            for run in [list(group) for is_kind, group in runs if is_kind]:
+                sides = (b for b in (run[0] - 1, run[-1] + 1) if self.circular or 0 <= b < count)
+                beside_m = min((ranges_m[beam % count] for beam in sides), default=math.inf)
+                width_deg = round(len(run) * self.spacing_deg, 2)
+                for beam in run:
+                    if width_deg > 20 and not self.open_space:
+                        ranges_m[beam] = 0.0
+                    elif width_deg <= 3 or len(run) == 1:
+                        ranges_m[beam] = beside_m
+        return ranges_m
 
     def sector_m(self, from_rad: float, to_rad: float) -> list[float]:
         width_rad = (to_rad - from_rad) % math.tau

@@ -249,7 +249,7 @@ class Engine:
                     zone.since_s += event.value - self.epoch_s
                 self.epoch_s, self.out.wall_s = event.value, event.value + self.out.time_s
             case "ZONE_IN_VIEW":
-                self.zones[event.channel].in_view = bool(event.value)
+                self.zones[event.channel].set_in_view(bool(event.value))
             case "ZONE_OBSERVED":
                 self.zones[event.channel].observe("OPEN" if event.value else "BLOCKED")
 

@@ -44,6 +44,12 @@ class Zone:
             self._become(state, self.e.out.slot)
         self._agree()
 
+    def set_in_view(self, in_view: bool) -> None:
+        leaves = self.in_view and not in_view and self.shown != "UNSEEN"
+        if leaves and (last := self._read()) not in ("UNSEEN", self.state):
+            self._tell(last, self.shown_since if last == self.shown else self.e.out.slot)
+        self.in_view = in_view
+
     def _read(self) -> str:
         z = self.zone
         ranges_m = self.e.sight.sector_m(math.radians(z.from_deg), math.radians(z.to_deg))

@@ -73,8 +73,10 @@ class Simulation(Controls):
             settings.setdefault("tick_s", _TICK_S)
             settings.setdefault("learners", [])
             engine, law = Engine(law=law, **settings), None
-        elif settings or not isinstance(engine, Engine):
+        elif settings.keys() - {"body"} or not isinstance(engine, Engine):
             raise InputError("A Simulation takes an rtclock.Engine, or else the settings for one.")
+        elif settings:
+            engine.set_body(settings["body"])
         super().__init__(engine.settings, engine.law_for(law))
         self.engine, self.robot = engine, robot
         feed = ScanFeed(robot.angles_rad, sectors=True, spin=robot.spin)

@@ -8,6 +8,7 @@ from rtclock.engine.engine import Engine
 from rtclock.engine.memory import write_state
 from rtclock.errors import InputError, RtclockError
 from rtclock.runtime.timed.thread import TimedThread
+from rtclock.storage import locked
 
 
 def _identity(path: Path) -> object:
@@ -26,27 +27,11 @@ def claim_state(path: str, engine: Engine) -> Iterator[None]:
         engine.saved_as = _identity(target)
         yield
         return
-    import filelock
-
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot keep the state in {path}: its folder does not exist.")
-    # The file itself is replaced at each save, so the lock needs one of its own.
-    lock = filelock.FileLock(
-        target.with_name(f".{target.name}.lock"), mode=0o666, thread_local=False
-    )
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(
-            f"{path} is in use by another run: stop that run, or name another state file."
-        ) from None
-    try:
+    with locked(path):
         if target.exists() and _identity(target) != engine.saved_as:
             engine.resume(path)
         yield
         engine.saved_as = _identity(target)
-    finally:
-        lock.release()
 
 
 def save_checkpoint(path: str, thread: TimedThread) -> None:

@@ -6,6 +6,9 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
+from rtclock.building.door_map import DoorMap
 from rtclock.cadence import Cadence
 from rtclock.engine.background import copy_if_idle
 from rtclock.engine.engine import Engine
@@ -25,11 +28,13 @@ from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.calibration.evaluation import beats_guess
 from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.odometer.odometer import Odometer
+from rtclock.perception.recall import recall
 from rtclock.primitives.jit import cache_folder, entry_point
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.simulation import Simulation
 from rtclock.runtime.sources import SimulatorSource
 from rtclock.runtime.timed.thread import TimedThread
+from rtclock.scans import Scan
 from rtclock.scans import warm_up as warm_up_scans
 from rtclock.simulation.robot import SimulatedRobot
 
@@ -40,6 +45,7 @@ def compile_loop() -> None:
     for soft in (False, True):
         TimedThread(engine, LoopSettings(soft=soft), None, None, None).compile_threads()
     copy_if_idle(*3 * [engine.background.block.bytes])
+    entry_point(recall)
     Cadence().note(1.0)
 
 
@@ -62,6 +68,10 @@ def compile_schedule() -> None:
     schedule = Schedule()
     schedule.observe(0.0, True)
     schedule.next_opening(0.0)
+
+
+def compile_doors() -> None:
+    DoorMap().update(Scan(np.ones(1, np.float32), np.zeros(1), 0.0, 0), None)
 
 
 def compile_learners() -> None:

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import hypothesis
 import numpy as np
 from hypothesis.strategies import SearchStrategy
+from msgspec.structs import replace
 
 from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.settings import period_of
 from rtclock.engine.state import LAW_COMMANDS
 from rtclock.errors import check_integer, check_number
+from rtclock.perception.body import Body
+from rtclock.perception.recall import CLOSE_M
 from rtclock.scans import MAX_BEAMS
 from rtclock.testing.properties import scaled, search
 from rtclock.testing.scene import AHEAD_DEG, NO_RANGES, NOISE, Obstacle, Scene
@@ -22,6 +25,7 @@ from rtclock.testing.scene import histories as usual_histories
 from rtclock.testing.stage import Stage
 
 _HISTORIES = 300
+_USUAL_WIDTH_M = 0.3
 _LEAST_BEAMS = 36  # So that a lost sector is more than a stray beam.
 _SIDEWAYS = math.tan(math.radians(AHEAD_DEG + 0.5))
 _MOST_LEAD_IN_TURNS = 160
@@ -37,7 +41,9 @@ class LawReport(NamedTuple):
     def __str__(self) -> str:
         text = f"{self.histories:,} histories, {self.ticks:,} ticks"
         text += f", worst step {self.worst_step_s * 1e6:,.0f} us"
-        return f"{text}, stopped for {self.stops:,} obstacles" if self.stops else text
+        if self.stops:
+            return f"{text}, stopped for {self.stops:,} obstacles"
+        return f"{text}. Stopping was NOT tested: give a lane, as with --stop-m 0.5 --width-m 0.4"
 
 
 class _Stuck(BaseException):
@@ -52,22 +58,32 @@ class LawCheck:
         rate_hz: float = 1000.0,
         beams: int = 360,
         stop_m: float | None = None,
-        width_m: float = 0.3,
+        width_m: float | None = None,
         react_s: float = 0.0,
         forward: Iterable[int] = (0,),
+        body: Body | None = None,
+        strict: bool = False,
         open_space: bool = False,
         histories: SearchStrategy[Sequence[Scene]] | None = None,
     ) -> None:
         self.stop_m = None if stop_m is None else check_number("stop_m", stop_m, 0, 50, above=True)
+        width_m = width_m if width_m is not None else body.width_m if body else _USUAL_WIDTH_M
         self.width_m = check_number("width_m", width_m, 0, 50, above=True)
         self.react_s = check_number("react_s", react_s, 0, 10)
         self.forward = [check_integer("forward", each, 0, LAW_COMMANDS - 1) for each in forward]
-        self.open_space, self.own_histories = open_space, histories
+        self.own_histories = histories
         self.stage = Stage(
             law if isinstance(law, ControlLaw) else ControlLaw(law),
             period_of(rate_hz),
             check_integer("beams", beams, _LEAST_BEAMS, MAX_BEAMS),
-            open_space,
+            body=body,
+            strict=strict,
+            open_space=open_space,
+        )
+        self._body = body or Body(0, 0, self.width_m)
+        # Where the lane begins, as the sensor sees it.
+        self._start_m = complex(
+            self._body.front_m - (self._body.sensor_ahead_m or 0), -(self._body.sensor_left_m or 0)
         )
         self._played = self._stops = 0
         self._failure: AssertionError | None = None  # The latest, and so the smallest.
@@ -79,7 +95,9 @@ class LawCheck:
         histories = self.own_histories
         try:
             if histories is None:
-                histories = usual_histories(self.stop_m, self.width_m)
+                histories = usual_histories(
+                    self.stop_m and self.stop_m + self._start_m.real, self.width_m
+                )
                 for history in self._sweep():
                     test(history)
             search(hypothesis.given(histories)(test), seed, scaled(_HISTORIES, effort))
@@ -104,7 +122,8 @@ class LawCheck:
         step_deg = max(360 / self.stage.angles_rad.size, 0.5)
         steps = int(AHEAD_DEG / step_deg)
         turn_s, react_s = self.stage.turn_ticks * self.stage.tick_s, self.react_s
-        clear = Scene(5, (3 * self.stop_m + 3, self.width_m + 1, 3.0, self.width_m + 1))
+        reach_m = self.stop_m + self._start_m.real
+        clear = Scene(5, (3 * reach_m + 3, self.width_m + 1, 3.0, self.width_m + 1))
         yield [clear]
         while not self._is_driving():  # It may wait a while, or for a door, before it sets off.
             if clear.turns >= _MOST_LEAD_IN_TURNS:
@@ -112,16 +131,27 @@ class LawCheck:
             clear = Scene(2 * clear.turns, clear.walls_m, zones_open=(True,))
             yield [clear]
         for reads in (None, *NO_RANGES):
-            turns = math.ceil(react_s / turn_s) + (2 if reads is None else 9)
+            turns = math.ceil(react_s / turn_s) + (3 if reads is None else 9)
             for step in sorted(range(-steps, steps + 1), key=abs):
                 if reads is None or step % 4 == 0:
                     obstacle = Obstacle.in_lane(
-                        self.stop_m, self.width_m, step * step_deg, 0.97, reads=reads
+                        reach_m, self.width_m, step * step_deg, 0.97, reads=reads
                     )
                     yield [
                         clear,
                         Scene(turns, clear.walls_m, obstacle=obstacle, zones_open=clear.zones_open),
                     ]
+        for range_m in (1.3 * reach_m, min(1.1 * reach_m, CLOSE_M)):  # It comes near, and vanishes.
+            for width_deg in (12, 120):
+                seen, gone = (
+                    Obstacle(0, each, width_deg, reads)
+                    for each, reads in ((range_m, None), (0.9 * min(reach_m, range_m), math.inf))
+                )
+                yield [
+                    clear,
+                    replace(clear, turns=3, obstacle=seen),
+                    replace(clear, turns=turns, obstacle=gone),
+                ]
 
     def _play_watched(self, history: Sequence[Scene]) -> None:
         """On a thread of its own, which is left behind if the law never returns."""
@@ -178,18 +208,36 @@ class LawCheck:
             return math.inf
         beams = obstacle.beams(stage.angles_rad.size)
         points_m = obstacle.range_m * (1 + 2 * NOISE) * np.exp(1j * stage.angles_rad[beams])
-        ahead_m, aside_m = points_m.real, abs(points_m.imag)
-        if not (
-            (ahead_m < self.stop_m) & (aside_m < np.minimum(self.width_m / 2, ahead_m * _SIDEWAYS))
-        ).any():
+        in_front = np.abs(points_m.imag) < points_m.real * _SIDEWAYS
+        ahead_m, aside_m = (points_m - self._start_m).real, np.abs((points_m - self._start_m).imag)
+        in_lane = (ahead_m > 4 * NOISE) & (ahead_m < self.stop_m) & (aside_m < self.width_m / 2)
+        if not (in_front & in_lane).any() or not self._can_be_seen(scene, obstacle, beams):
             return math.inf
-        if obstacle.reads == math.inf and (
-            self.open_space or stage.remembers_a_close_return(beams)
-        ):
-            return math.inf  # The law is shown free space, or that return: it is not to blame.
         plain = obstacle.reads is None and scene.mishap in (None, "dropouts", "no sectors")
-        seen = stage.turn_ticks if plain else max(2 * stage.hole_ticks, 3 * stage.turn_ticks)
+        turns = 1 if beams.size > 1 or stage.engine.settings.strict else 2
+        seen = (
+            turns * stage.turn_ticks if plain else max(2 * stage.hole_ticks, 3 * stage.turn_ticks)
+        )
         return math.ceil(round(seen + self.react_s / stage.tick_s, 6))
+
+    def _can_be_seen(self, scene: Scene, obstacle: Obstacle, beams: np.ndarray) -> bool:
+        """The promise: it returns a range, or it takes the place of returns that were there."""
+        s, recent_m = self.stage.engine.settings, self.stage.recent_m
+        if obstacle.reads is None or (obstacle.reads != math.inf and not s.body):
+            return True
+        was_close = (
+            (recent_m[:, beams] > self._start_m.real) & (recent_m[:, beams] <= CLOSE_M)
+        ).all()
+        if s.body and obstacle.reads < 0:  # Too close to measure is within the body.
+            return bool(was_close)
+        now_m = scene.scan_m(self.stage.angles_rad)
+        with np.errstate(invalid="ignore"):
+            rest_stayed = np.delete(np.isclose(now_m, recent_m[-1], rtol=0.01), beams).all()
+        returned = (
+            (recent_m[:, beams] > self._start_m.real) & (recent_m[:, beams] < math.inf)
+        ).all()
+        hides_returns = bool(rest_stayed and returned)
+        return bool(rest_stayed and was_close) or (not s.open_space and (s.strict or hides_returns))
 
 
 def check_law(

@@ -14,19 +14,11 @@ from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.engine import Engine
 from rtclock.engine.estimator import REQUEST_TIMERS, Estimator
 from rtclock.engine.parts.zones import SIGHTING
-from rtclock.engine.state import (
-    OUTPUTS,
-    REPORT,
-    EngineEvent,
-    Fault,
-    News,
-    Outcome,
-    ZoneState,
-    unknown_report,
-)
+from rtclock.engine.state import OUTPUTS, REPORT, EngineEvent, Fault, News, Outcome, unknown_report
 from rtclock.events import EVENT, Command, Event
 from rtclock.feed import SECTOR_BEAMS, ScanFeed
 from rtclock.perception.model import TimeModel
+from rtclock.perception.zones import ZoneState
 from rtclock.primitives.block import Block
 from rtclock.primitives.ring import Ring, RingReader
 from rtclock.reference import learning, slot, tick
@@ -159,7 +151,7 @@ class Lockstep:
         e, (entry,) = self.model, self.harness.news.drain()[1]
         real = dict(zip(OUTPUTS.names or (), entry["out"].item(), strict=True))
         real |= {
-            "news": _names(News, real["news"]),
+            "news": _names(News, real["news"]) - {"BLOCKED"},
             "faults": _names(Fault, real["faults"]),
             "outcome": Outcome(real["outcome"]).name,
             "commands": real["commands"].tolist(),
@@ -194,7 +186,7 @@ class Lockstep:
 
     def _compare_sightings(self) -> None:
         rows = self._sightings.drain()[1].tolist() if self._sightings.wait(0) else []
-        real = [(zone, ZoneState(state).name, *times_s) for zone, state, *times_s in rows]
+        real = [(zone, ZoneState(state).name, *times_s) for zone, state, *times_s, _ in rows]
         zones, now = enumerate(self.model.zones), self.model.out.slot
         self._same("the sightings", real, [(i, *z.sighting) for i, z in zones if z.asked == now])
 

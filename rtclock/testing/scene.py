@@ -8,7 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
-from rtclock.engine.parts.sight import DARK_RAD, STRAY_RAD
+from rtclock.engine.parts.sight import STRAY_RAD
+from rtclock.perception.recall import DARK_RAD
 
 AHEAD_DEG = 44  # Further to the side, what is in the lane is beside the robot and not before it.
 SECTORS = 12  # in a turn
@@ -104,7 +105,7 @@ class Scene(_Printable, frozen=True):
             ranges_m[sectors == 0] = math.nan
         elif self.mishap == "odd sectors lost":
             ranges_m[sectors % 2 == 1] = math.nan
-        return (ranges_m * (1 + NOISE * (turn % 2))).astype(np.float32)
+        return (ranges_m * (1 + NOISE * (turn % 5) / 4)).astype(np.float32)
 
 
 NO_RANGES = (math.inf, math.nan, 0.0, -math.inf)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 from rtclock.engine.control_law import CompiledLaw, ControlLaw
 from rtclock.engine.engine import Engine
 from rtclock.engine.harness import Harness
-from rtclock.engine.parts.sight import CLOSE_M
 from rtclock.engine.state import (
     INPUT_EVENT,
     MAX_EVENTS,
@@ -24,14 +24,16 @@ from rtclock.engine.state import (
 from rtclock.errors import InputError
 from rtclock.events import Event
 from rtclock.feed import SECTOR, SECTOR_BEAMS
+from rtclock.perception.recall import build_recall, recall
 from rtclock.perception.zones import Zone
-from rtclock.primitives.jit import compiled, kernel
+from rtclock.primitives.jit import compiled, entry_point, kernel
 from rtclock.primitives.memory import call_address
 from rtclock.testing.scene import SECTORS, Scene, beam_angles_rad
 
 _TURN_S = 0.1
 _EPOCH_S = 1.8e9
 _REPEATS = 7
+_RECENT_TURNS = 3
 _EVENTS: dict[str, tuple[int, int, float]] = {
     "tone": (Event.TONE, 0, 0.0),
     "reward": (Event.REWARD, 0, 1.0),
@@ -62,14 +64,14 @@ def _compile_with_its_zones(law: ControlLaw) -> tuple[CompiledLaw, list[str]]:
 class Stage:
     """Its sensor sees all round, ten times a second, and sends each turn in sectors."""
 
-    def __init__(self, law: ControlLaw, tick_s: float, beams: int, open_space: bool) -> None:
+    def __init__(self, law: ControlLaw, tick_s: float, beams: int, **settings: Any) -> None:
         self.law, self.zones = _compile_with_its_zones(law)
         self.engine = Engine(
             tick_s=tick_s,
             learners=["agent", "period", "cue"],
             zones=dict.fromkeys(self.zones, Zone()),
-            open_space=open_space,
             motion=False,
+            **settings,
         )
         self.tick_s, self.angles_rad = tick_s, beam_angles_rad(beams)
         self.turn_ticks = self.engine.settings.slots(_TURN_S)
@@ -90,13 +92,22 @@ class Stage:
     def restart(self) -> None:
         self.block.bytes[:] = self._fresh
         self._turns = self._slowest_tick_ns = 0
+        self._recall = build_recall(self.angles_rad)
+        self.recent_m = np.full(
+            (_RECENT_TURNS, self.angles_rad.size), np.nan
+        )  # The latest is last.
 
     @property
     def hole_ticks(self) -> float:
         return self.block.children["safety"]["limit_slots"]
 
-    def remembers_a_close_return(self, beams: NDArray[np.int64]) -> bool:
-        return bool((self.block.children["sight"]["returned_m"][beams] <= CLOSE_M).any())
+    def _recall_scan(self) -> None:
+        """As a loop's worker would. The scenes stand still, whatever motion the law is told."""
+        block, report = self._recall, self._inputs["report"]
+        block["scan_m"] = self.block["scan_m"][: self.angles_rad.size]
+        block["outline"] = self.block.children["sight"]["outline"]
+        self._call(entry_point(recall), block.address)
+        report["verdicts"], report["recalled_slot"] = block["verdicts"], self.out["slot"]
 
     def play(self, scene: Scene) -> Iterator[int]:
         """Yields after each tick, with their count. Raises if the law fails or is too slow."""
@@ -116,6 +127,8 @@ class Stage:
                 self._time_again(commands, state)
             if has_inputs:
                 inputs = self._inputs
+                if inputs["scan_index"] != NO_SCAN:
+                    self._recall_scan()
                 inputs["scan_index"] = NO_SCAN
                 inputs["sector_count"] = inputs["event_count"] = 0
             yield count
@@ -159,7 +172,7 @@ class Stage:
                 if is_open is not None:
                     events.append((EngineEvent.ZONE_OBSERVED, zone, float(is_open)))
             for index in range(self.turn_ticks):
-                has_inputs = index == 0 or index in due or bool(events)
+                has_inputs = index in (0, self.turn_ticks - 1) or index in due or bool(events)
                 if events:
                     self._send_events(events[:MAX_EVENTS])
                     del events[:MAX_EVENTS]
@@ -169,6 +182,8 @@ class Stage:
                     self.block["scan_m"][:beams], self._inputs["scan_index"] = scan_m, self._turns
                 yield has_inputs
             self._turns += 1
+            self.recent_m = np.roll(self.recent_m, -1, axis=0)
+            self.recent_m[-1] = np.nan if scene.mishap == "no packets" else scan_m
 
     def _send_events(self, events: list[tuple[int, int, float]]) -> None:
         slots = self._inputs["events"].reshape(-1).view(INPUT_EVENT)

@@ -28,10 +28,11 @@ BEAMS = 48
 # No beam lies on the edge of a lane or a zone, where rounding would decide.
 VIEWS = {
     "round": 0.01 + np.arange(BEAMS) * (math.tau / BEAMS),
-    "ahead": 0.01 + np.radians(1.4) * (np.arange(BEAMS) - BEAMS // 2),
+    "ahead": 0.01 + np.radians(2.03) * (np.arange(BEAMS) - BEAMS // 2),
 }
 SETTINGS: dict[str, Any] = {  # Short waits, so that a short history sees their ends.
     "tick_s": 1 / 32,
+    "strict": True,  # The usual rule rests on a worker, and has properties of its own.
     "intervals": 2,
     "step_s": 0.125,
     "answer_wait_s": 0.375,

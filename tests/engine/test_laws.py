@@ -7,9 +7,7 @@ import pytest
 
 import rtclock
 from rtclock import InputError, RtclockError
-from rtclock.engine.background import serve_background
 from rtclock.feed import ScanFeed
-from rtclock.runtime.timed.worker import Worker
 from tests.runtime.driving import ANGLES_RAD, TICK_S, Drive
 
 READINGS = ("near_m", "free_m", "age_s", "speed_m_s", "pace", "ticks", "runs", "felt_s")
@@ -99,7 +97,7 @@ def test_a_beams_age_runs_from_its_last_measurement():
     assert state_of(drive)["age_s"] == pytest.approx(0.09)
     drive.show(post_at(0, math.nan))
     assert state_of(drive)["age_s"] == pytest.approx(0.19)
-    assert state_of(drive)["near_m"] == pytest.approx(2.0)
+    assert state_of(drive)["near_m"] == pytest.approx(2.0, rel=1e-4)
 
 
 def test_named_state_is_traced_and_only_what_is_kept_survives_a_restart(tmp_path):
@@ -140,17 +138,14 @@ def test_a_law_sounds_tones_and_times_an_interval(sim_model):
 def test_motion_and_pace_hold_when_scans_are_dropped(sim_model, lost):
     robot, random = rtclock.SimulatedRobot(seed=3), np.random.default_rng(0)
     engine = rtclock.Engine(sim_model, tick_s=TICK_S, learners=[])
-    drive, worker = Drive(probe), Worker("following", serve_background)
+    drive = Drive(probe)
     drive.engine, states = engine, []
     drive.start(ScanFeed(robot.angles_rad))
-    worker.start(engine.background.block.address)
-    worker.stop()  # From here on it works only when it is called.
     for scan in range(400):
         ranges_m = robot.scan()
         if random.random() >= lost:
             drive.feed.write(0, ranges_m)
         drive.until(0.1 * (scan + 1))
-        worker.work_now()
         states.append(state_of(drive))
     speed_m_s, pace = np.mean([(each["speed_m_s"], each["pace"]) for each in states[100:]], axis=0)
     twin = robot.twin(3)

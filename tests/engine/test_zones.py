@@ -133,3 +133,36 @@ def test_forecasts_are_right_at_once_after_a_restart(tmp_path):
     assert (door.opens_s, door.period_s) == pytest.approx((320, 20), abs=0.5)
     assert door.probability < 0.2
     assert 320 <= door.arrive_s + 1 <= 326
+
+
+def test_a_zone_teaches_its_schedule_nothing_from_another_place():
+    simulation = watching()
+    simulation.run(110)
+    learned = simulation.schedule("door").probability([402.0, 412.0])
+    for forward_m_s, turn_rad_s in ((-0.4, 0), (0.4, 1.5)):  # Too far off, and then turned away.
+        simulation.robot.drive(forward_m_s, turn_rad_s)
+        simulation.run(2)
+        simulation.robot.drive(0, 0)
+        assert door_of(simulation, 100) != BLOCKED
+    assert learned[0] > 2 * learned[1]
+    assert simulation.schedule("door").probability([402.0, 412.0]) == pytest.approx(
+        learned, abs=0.05
+    )
+
+
+def test_an_opening_is_learned_by_a_robot_that_leaves_at_once():
+    simulation = watching()
+    for cycle in range(1, 15):
+        simulation.run(20 * cycle - 6 - simulation.robot.time_s)
+        simulation.in_view("door")
+        simulation.run(6.2)
+        simulation.in_view("door", False)
+    simulation.run(1)
+    assert simulation.schedule("door").probability([295.0, 300.2]).round().tolist() == [0, 1]
+
+
+def test_a_sensor_that_freezes_on_a_still_robot_leaves_its_zone_unseen():
+    engine, random = Engine(tick_s=0.1, zones={"door": Zone(**REGION)}), np.random.default_rng(0)
+    for _ in range(20):
+        state = stepped(engine, ranges_m := random.normal(5, 0.01, 360), 0.1)
+    assert (state, stepped(engine, ranges_m, 2.5)) == (OPEN, UNSEEN)

@@ -15,11 +15,13 @@ import numpy as np
 import rtclock
 from firmware_bridge import decoder
 from firmware_bridge.lidar.station import Station
+from rtclock.engine.background import serve_background
 from rtclock.events import Command
 from rtclock.feed import ScanFeed
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.timed.paced import PacedHarness, run_slot
+from rtclock.runtime.timed.worker import Worker
 from rtclock.scans import full_circle
 from rtclock.testing.lidar import sensor_for
 from rtclock.testing.lockstep import RingLink
@@ -117,6 +119,9 @@ class Drive:
         self.engine.lend(self, feed.angles_rad, self.law)
         self.harness = PacedHarness(self.engine, LoopSettings(), feed, link, self.law)
         self.harness.skip_the_past()
+        self.worker = Worker("following", serve_background)
+        self.worker.start(self.engine.background.block.address)
+        self.worker.stop()  # From here on it works only when it is called.
         self.harness.pacing["deadline_ns"] = (self.slot + 1) * TICK_NS
         self.commands, self.starts = RingReader(link.commands), self.starts + 1
         return self
@@ -135,6 +140,7 @@ class Drive:
 
     def _tick(self, now_ns):
         run_slot(self.harness.block, now_ns, lambda: now_ns)
+        self.worker.work_now()
         for kind, channel, _, value in self.commands.drain()[1].tolist():
             if kind == Command.SAFE:
                 self.outputs = [0.0] * 8
@@ -147,7 +153,7 @@ class Drive:
     def show(self, ranges_m, scans=1, gap_s=TURN_S):
         """Each scan, a little changed as by noise, and then the gap."""
         for _ in range(scans):
-            self.feed.write(0, np.asarray(ranges_m) * (1 + 1e-5 * (self.feed.written % 2)))
+            self.feed.write(0, np.asarray(ranges_m) * (1 + 1e-5 * (self.feed.written % 5)))
             self.until((self.slot + 1) * TICK_S + gap_s)
         return self
 

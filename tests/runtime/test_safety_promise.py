@@ -169,7 +169,7 @@ def test_a_source_that_knows_it_is_disconnected_stops_the_law_at_once():
 def test_the_examples_watch_the_robots_whole_width(law, degrees):
     drive = Drive(*example(law)).start(ScanFeed(ANGLES_RAD)).show(scene(), 3)
     assert drive.outputs[0] > 0
-    assert drive.show(scene(**{f"at_{degrees}": 0.38})).outputs[0] == 0
+    assert drive.show(scene(**{f"at_{degrees}": 0.38}), 2).outputs[0] == 0
 
 
 @pytest.mark.parametrize("code", [math.nan, math.inf, 0.0])
@@ -191,8 +191,12 @@ def test_scattered_dropouts_seldom_stall():
 @pytest.mark.parametrize(
     ("half_deg", "open_space", "drives"), [(9, False, True), (10, False, False), (40, True, True)]
 )
-def test_only_a_narrow_run_without_returns_is_free(half_deg, open_space, drives):
-    drive = started(open_space=open_space).show(scene(**{f"to_{half_deg}": math.inf}), 5)
+def test_under_the_strict_rule_only_a_narrow_run_without_returns_is_free(
+    half_deg, open_space, drives
+):
+    drive = started(open_space=open_space, strict=True).show(
+        scene(**{f"to_{half_deg}": math.inf}), 5
+    )
     assert (drive.outputs[0] > 0) == drives
 
 

@@ -122,3 +122,20 @@ def test_a_misspelt_name_is_not_taken_for_a_zone():
 
     with pytest.raises(rtclock.InputError, match=r"named 'sped'.*zones \[\]"):
         check_law(rtclock.ControlLaw(law, params={"speed": 1}))
+
+
+def test_without_a_lane_it_says_that_stopping_was_not_tested():
+    assert "Stopping was NOT tested" in str(check_law(flawed, rate_hz=20, effort=0.02))
+
+
+def test_with_a_body_the_lane_begins_at_its_front():
+    body = rtclock.Body(0.2, 0.3, 0.3)
+    assert check_law(flawed, stop_m=0.5, body=body, **QUICK).stops > 20
+    assert "drove at" in failure("none", stop_m=0.55, body=body)[0]
+
+
+def test_a_near_wall_that_vanishes_is_no_exemption():
+    wall, gone = Obstacle(0, 0.6, 120), Obstacle(0, 0.3, 120, math.inf)
+    history = st.just([Scene(3, obstacle=wall), Scene(9, obstacle=gone)])
+    assert check_law(flawed, stop_m=0.5, rate_hz=20, histories=history).stops == 1
+    assert "drove at" in failure("unknown is free", stop_m=0.5, histories=history)[0]

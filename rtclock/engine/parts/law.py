@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from rtclock.engine.parts.lane import what_blocks
 from rtclock.engine.parts.sight import SIGHT
 from rtclock.engine.state import (
     FORECAST,
@@ -13,14 +14,17 @@ from rtclock.engine.state import (
     MAX_ZONES,
     MOTION,
     OUTPUTS,
+    Blocked,
     Fault,
-    ZoneState,
+    News,
 )
+from rtclock.perception.zones import ZoneState
 from rtclock.primitives.block import Block, Record, array, layout, rebuilt
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import address_of, call_address, copy_bytes, header, view
 from rtclock.scans import MAX_BEAMS
 
+_BLOCKING_M = 1.5  # With more room than this, a law stands for reasons of its own.
 _OLDEST_SLOTS = 2**31 - 1
 
 # The events that a law asked for, which the next tick takes.
@@ -43,9 +47,9 @@ LAW = layout(
     zones=rebuilt(array(np.uint8, ndim=2)),
     ages_s=rebuilt(array(np.float32)),
     asks=ASKS,
-    failed_seen_m=rebuilt(
-        array(np.float32)
-    ),  # These two are kept so that a failure can be explained.
+    lane=rebuilt(layout(free_m=np.float64, beam=np.int64)),  # The least clearance that it was told.
+    # These two are kept so that a failure can be explained.
+    failed_seen_m=rebuilt(array(np.float32)),
     failed_sure_m=rebuilt(array(np.float32)),
 )
 
@@ -61,7 +65,7 @@ def build_law() -> Block:
 
 def load_law(engine: Block, state: list[float], parameters: list[float]) -> None:
     part, out = engine.children["law"], engine["out"]
-    part["asks"]["count"] = out["commands"] = out["named_state"] = 0
+    part["asks"]["count"] = out["commands"] = out["named_state"] = out["blocked"] = 0
     out["named_state"][: len(state)] = state
     part["parameters"][: len(parameters)] = parameters
 
@@ -93,6 +97,7 @@ def take_ask(e: Record, index: int, event: Record) -> bool:
 
 @helper
 def _show_law(e: Record, p: Record) -> None:
+    p.lane.free_m = math.inf
     copy_bytes(p.now, e.out)
     copy_bytes(p.motion, e.inputs.report.motion)
     for index in range(MAX_ZONES):
@@ -128,3 +133,9 @@ def run_law(e: Record, address: int) -> None:
     if out.faults:
         for channel in range(LAW_COMMANDS):
             out.commands[channel] = 0.0
+    blocked = Blocked.NOTHING
+    if not out.faults and out.commands[0] <= 0 and p.lane.free_m < _BLOCKING_M:
+        blocked = what_blocks(e, header(view(e.sight), SIGHT), p.lane.beam)
+    if blocked != out.blocked:
+        out.blocked = blocked.value
+        out.news |= News.BLOCKED

@@ -17,17 +17,19 @@ from rtclock.engine.state import (
     EngineEvent,
     Fault,
     News,
-    ZoneState,
     as_int,
 )
 from rtclock.events import Event
-from rtclock.perception.zones import count_beams
+from rtclock.perception.zones import ZoneState, count_beams, judge_beams
 from rtclock.primitives.block import Block, Record, array, layout, rebuilt
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import header, record_at, stack_record, view
 
 # For a zone's schedule: an observation, unless `state` is UNSEEN, and a time to forecast from.
-SIGHTING = layout(zone=rebuilt(np.int64), state=np.int64, time_s=np.float64, now_s=np.float64)
+# `was_told` says that it came from the user, and not from the scan.
+SIGHTING = layout(
+    zone=rebuilt(np.int64), state=np.int64, time_s=np.float64, now_s=np.float64, was_told=np.int64
+)
 ZONE = layout(
     from_rad=rebuilt(np.float64),
     width_rad=rebuilt(np.float64),  # 0 without a region
@@ -79,6 +81,7 @@ def _tell(e: Record, z: Record, state: int, slot: int) -> None:
     if state != _UNSEEN:
         z.observed_slot = e.out.slot
     z.asked_slot = e.out.slot
+    z.sighting.was_told = False
     z.sighting.state, z.sighting.now_s = state, e.out.wall_s
     z.sighting.time_s = e.out.wall_s - (e.out.slot - slot) * e.tick_s
 
@@ -108,6 +111,11 @@ def _hear(call: Record, e: Record, p: Record, event: Record) -> None:
         return
     z, now = header(view(p.zones)[event.channel], ZONE), e.out.slot
     if event.kind == EngineEvent.ZONE_IN_VIEW:
+        if z.in_view and event.value <= 0 and z.shown != _UNSEEN:
+            # A robot that leaves as soon as the way is clear never sees the opening settle.
+            last = _read(e, z)
+            if last != _UNSEEN and last != e.out.zone_states[event.channel]:
+                _tell(e, z, last, z.shown_slot if last == z.shown else now)
         z.in_view = event.value > 0
         return
     state = _OPEN if event.value > 0 else _BLOCKED
@@ -116,6 +124,7 @@ def _hear(call: Record, e: Record, p: Record, event: Record) -> None:
         _change(call, e, z, state, now)
     elif now - z.observed_slot >= p.every_slots:
         _tell(e, z, state, now)
+    z.sighting.was_told = True
 
 
 @helper
@@ -125,11 +134,7 @@ def _read(e: Record, z: Record) -> int:
     hidden, inside, through = count_beams(
         ranges_m, angles_rad, z.from_rad, z.width_rad, z.near_m, z.far_m
     )
-    # Hidden beams might be either, and must not be able to change the verdict.
-    needed = z.blocked_share * (hidden + inside + through)
-    if inside and inside >= needed:
-        return _BLOCKED
-    return _OPEN if inside + hidden < needed else _UNSEEN
+    return judge_beams(hidden, inside, through, z.blocked_share, z.blocked_share)
 
 
 @helper
@@ -139,7 +144,7 @@ def _advance(call: Record, e: Record, p: Record) -> bool:
     for index in range(view(p.zones).shape[0]):
         z = header(view(p.zones)[index], ZONE)
         state, shown = e.out.zone_states[index], z.shown
-        if e.out.faults & _NO_SIGHT or not (z.in_view and z.width_rad):
+        if e.out.faults & _NO_SIGHT or e.inputs.report.is_stuck or not (z.in_view and z.width_rad):
             shown = _UNSEEN
         elif e.inputs.scan_index != NO_SCAN:
             shown = _read(e, z)

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rtclock.engine.state import MAX_CUES, News, ZoneState
+from rtclock.engine.state import MAX_CUES, News
 from rtclock.errors import printable
+from rtclock.perception.zones import ZoneState
 from rtclock.runtime.log.history import History
 from rtclock.runtime.topics import OWN
 
