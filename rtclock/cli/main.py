@@ -8,6 +8,7 @@ from importlib import import_module
 import typer
 
 from rtclock import __version__
+from rtclock.cli.ros_options import fold_ros_arguments
 from rtclock.errors import RtclockError, printable
 
 # Each is a function of the same name in the module of the same name.
@@ -61,7 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
                 app.command(command, help=function.__doc__)(lambda: None)
             else:
                 app.command(command)(getattr(module, f"expand_{name}", lambda f=function: f)())
-        app(arguments, prog_name="rtclock")
+        app(fold_ros_arguments(arguments), prog_name="rtclock")
     except KeyboardInterrupt:
         sys.exit(130)
     except RtclockError as error:

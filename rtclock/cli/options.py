@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from rtclock.cli.ros_options import ROS_PARAMETERS, ros_arguments
+from rtclock.cli.ros_options import RosOption
 from rtclock.settings import Setting, settings_of
 
 Given = dict[str, dict[str, Any]]  # The options that were given, by table and name.
@@ -38,7 +38,7 @@ def with_options(
     options = [(table, each) for table, each in options if each.option]
     added = [(s.name, (_annotation(s), None)) for _, s in options if not only or s.name in only]
     parameters = dict(own)
-    for name, (annotation, default) in (*added, *ROS_PARAMETERS.items()):
+    for name, (annotation, default) in (*added, ("ros_args", (RosOption, None))):
         parameter = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY)
         parameters.setdefault(name, parameter.replace(default=default, annotation=annotation))
 
@@ -49,8 +49,8 @@ def with_options(
             if (value := values.get(setting.name)) is not None:
                 is_list = get_origin(setting.kind) is tuple
                 given[table][setting.name] = value.replace(",", " ").split() if is_list else value
-        if ros_args := ros_arguments(values):
-            given["sensor"]["ros_args"] = ros_args
+        if values["ros_args"]:
+            given["sensor"]["ros_args"] = tuple(values["ros_args"])
         command(**{name: values[name] for name in own}, **{holder: gather(given)})
 
     flattened.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]

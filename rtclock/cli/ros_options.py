@@ -1,7 +1,8 @@
 """ROS's own arguments, as `ros2 run` and launch files pass them: `--ros-args -r scan:=front`."""
 
+import re
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,34 +12,42 @@ if TYPE_CHECKING:
     from rtclock.ros import RosNode
 
 ROS = "ros2:"
-_HELP = "ROS's arguments follow: -r FROM:=TO, -p NAME:=VALUE, --params-file, --log-level, -e."
-_FLAGS = {
-    "ros_remap": ("-r", "--remap"),
-    "ros_param": ("-p",),
-    "ros_params_file": ("--params-file",),
-    "ros_log_level": ("--log-level",),
-    "ros_enclave": ("-e", "--enclave"),
-}
-# By the name of a command's parameter: its annotation and its default.
-ROS_PARAMETERS: dict[str, tuple[Any, Any]] = {
-    "ros_args": (Annotated[bool, typer.Option("--ros-args", help=_HELP)], False),
-    **{
-        name: (Annotated[list[str] | None, typer.Option(*flags, hidden=True)], None)
-        for name, flags in _FLAGS.items()
-    },
-}
+_SECTION, _END = "--ros-args", "--"
+# rcl's own. They matter only where no `--` says where ROS's arguments end.
+_VALUED = re.compile(
+    r"-[rpe]|--(remap|param|params-file|enclave|log-(level|config-file|file-name))"
+)
+_SWITCH = re.compile(r"--(en|dis)able-[\w-]+-logs")
+RosOption = Annotated[
+    list[str] | None,
+    typer.Option(_SECTION, metavar="...", help="ROS's arguments follow, such as -r FROM:=TO."),
+]
 
 
 def is_ros(spec: str | None) -> bool:
     return bool(spec and spec.startswith(ROS))
 
 
-def ros_arguments(values: dict[str, Any]) -> tuple[str, ...]:
-    """What followed --ros-args, from the values of ROS_PARAMETERS."""
-    pairs = [(flags[0], value) for name, flags in _FLAGS.items() for value in values[name] or ()]
-    if pairs and not values["ros_args"]:
-        raise InputError(f"{pairs[0][0]} is an argument of ROS's: put --ros-args before it.")
-    return tuple(word for pair in pairs for word in pair)
+def fold_ros_arguments(arguments: list[str]) -> list[str]:
+    """Make each word that is ROS's a value of the option --ros-args, for typer to pass on."""
+    ours, theirs, rest, inside = [], [], list(arguments), False
+    while rest:
+        word = rest.pop(0)
+        flag, equals, value = word.partition("=")
+        values = [value] if equals else rest[:1]
+        is_valued = _VALUED.fullmatch(flag) and (flag != "--param" or ":=" in "".join(values))
+        if word == _SECTION or (inside and word == _END):
+            inside = word == _SECTION
+        elif is_valued and not inside:
+            raise InputError(f"{flag} is an argument of ROS's: put {_SECTION} before it.")
+        elif is_valued:
+            theirs += [flag, *values]
+            del rest[: not equals]
+        elif inside and (_SWITCH.fullmatch(word) or _END in rest):
+            theirs.append(word)
+        else:
+            ours.append(word)
+    return [*ours, *(f"{_SECTION}={word}" for word in theirs)]
 
 
 @cache
