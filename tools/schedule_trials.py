@@ -5,6 +5,7 @@ python -m tools.schedule_trials [FIRST_SEED [SEEDS]]
 
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -87,8 +88,7 @@ def make_trial(kind: str, looks: str, seed: int) -> tuple[Door, Times]:
 
 
 def watch(schedule: Schedule, door: Door, times_s: Times) -> None:
-    for time_s, is_open in zip(times_s.tolist(), door.is_open(times_s).tolist(), strict=True):
-        schedule.observe(time_s, is_open)
+    schedule.observe(times_s, door.is_open(times_s))
 
 
 class Outcome(NamedTuple):
@@ -156,6 +156,29 @@ def robot_waits(seed: int, kind: str = "jitter", learning_trips: int = 15) -> ND
         go(Schedule.from_knowledge({}, knowledge), True, now_s + 600, 1)[0] for _ in range(10)
     ]
     return np.array([plain, planned, np.mean(restarts)])
+
+
+def interval_held(path: Path, moments: int = 200) -> tuple[float, float]:
+    """For a watched stream: how often the next opening fell in its interval, give or take the
+    sampling, and how many of the forecasts that were over 95% sure were wrong."""
+    stream = np.load(path)
+    times_s, values, cycle_s = stream["times_s"], stream["values"] > 0, float(stream["cycle_s"])
+    schedule = Schedule(str(stream["timezone"]) if "timezone" in stream else None)
+    opens, step_s = np.flatnonzero(values[1:] > values[:-1]) + 1, np.median(np.diff(times_s))
+    gaps = np.cumsum(np.diff(times_s, prepend=times_s[0]) > 1.5 * step_s)
+    fed, held, wrong = 0, [], []
+    for now in np.sort(np.random.default_rng(0).integers(len(values) // 2, opens[-1], moments)):
+        schedule.observe(times_s[fed : now + 1], values[fed : now + 1])
+        fed, first = now + 1, opens[np.searchsorted(opens, now, "right")]
+        opening = schedule.next_opening(times_s[now])
+        if gaps[first] == gaps[now]:  # Or else it may have opened unrecorded.
+            held.append(
+                bool(opening) and opening.low_s <= times_s[first] <= opening.high_s + step_s
+            )
+        ahead = slice(fed, np.searchsorted(times_s, times_s[now] + cycle_s))
+        chances = schedule.probability(times_s[ahead])
+        wrong += list(((chances > 0.5) != values[ahead])[np.abs(chances - 0.5) > 0.45])
+    return np.mean(held), np.mean(wrong or [0])
 
 
 def _table(title: str, outcomes: dict, measure: Callable[[Outcome], float]) -> None:

@@ -75,8 +75,9 @@ def stack_record(_: Any, layout: Any) -> Any:
     """stack_record(LAYOUT): a zeroed record that lives until the calling function returns."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = cgutils.alloca_once(builder, ir.ArrayType(_I64, -(-layout.dtype.size // 8)))
-        builder.store(words.type.pointee(None), words)
+        count = -(-layout.dtype.size // 8)
+        words = cgutils.alloca_once(builder, _I64, count)  # As one value, LLVM would take minutes.
+        cgutils.memset(builder, words, _I64(8 * count), 0)
         return builder.bitcast(words, context.get_value_type(signature.return_type))
 
     return layout.dtype(layout), generate

@@ -1,43 +1,30 @@
-"""Schedule beside its reference, and under observations of any kind."""
+"""What must hold of a Schedule's answers, whatever it has observed."""
 
-import copy
-from functools import cache
-from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from hypothesis import assume
 from hypothesis import strategies as st
 
 from rtclock.models.learner import read_knowledge
+from rtclock.models.schedule.kernel import LONGEST_WAIT_S
 from rtclock.models.schedule.learner import Schedule
-from rtclock.models.schedule.state import CELLS, STAYS
-from rtclock.reference import schedule as reference
-from rtclock.testing.properties import SEEDS, assert_close, for_all
+from rtclock.testing.properties import SEEDS, for_all
+
+_START_S = 1.8e9
+_SLACK = 0.1  # A walk takes steps, and reads the chance only at their ends.
 
 
-class Door(NamedTuple):
-    period_s: float
-    jitter: float  # These two are shares of the period.
-    open_for: float
-    omitted: float = 0.0
-
-    def is_open(self, time_s: float) -> bool:
-        cycle, phase = divmod(time_s / self.period_s, 1)
-        chance = Random(cycle)
-        late = self.jitter * chance.random()
-        return chance.random() >= self.omitted and late <= phase < late + self.open_for
-
-
-DOORS = (Door(47.0, 0.1, 0.3), Door(610.0, 0.04, 0.15, omitted=0.2))
-
-
-@cache
-def _trained(door: Door) -> Schedule:
-    schedule = Schedule()
-    for time_s in (1.8e9 + np.arange(3000) * door.period_s / 50.3).tolist():
-        schedule.observe(time_s, door.is_open(time_s))
-    return schedule
+def _watched(seed: int) -> tuple[Schedule, float, float]:
+    """It has watched or glimpsed a door of any kind. Also the period, and the time now."""
+    random, schedule = np.random.default_rng(seed), Schedule()
+    period_s, share = 10 ** random.uniform(1, 5), random.uniform(0.1, 0.7)
+    jitter, drift = random.choice([0, 0.03, 0.3], 2)
+    opens = np.sort(np.cumsum(random.normal(1, drift, 300)) + random.normal(0, jitter, 300))
+    cycles = np.arange(2, random.uniform(5, 90), 0.02)
+    cycles = cycles[(np.sin(cycles * 2.3) > random.choice([-2, 0.7])) | (cycles < 2.1)]
+    is_open = np.searchsorted(opens, cycles) > np.searchsorted(opens + share, cycles)
+    schedule.observe(_START_S + cycles * period_s, is_open)
+    return schedule, period_s, _START_S + cycles[-1] * period_s
 
 
 def knowledge_of(schedule: Schedule) -> Any:
@@ -46,103 +33,62 @@ def knowledge_of(schedule: Schedule) -> Any:
 
 def answers(schedule: Schedule, now_s: float) -> Any:
     """All that it says about the time after `now_s`, checked for sense."""
-    chances = schedule.probability(now_s + np.array([0, 0.3, 7, 400, 1e5, 1e9, -50]))
+    times_s = now_s + np.array([0, 0.3, 7, 400, 1e5, 1e9, -50])
+    chances, waits_s = schedule.probability(times_s), schedule.expected_wait(times_s)
     opening, arrival_s = schedule.next_opening(now_s), schedule.best_arrival(now_s)
     assert ((chances >= 0) & (chances <= 1)).all()
+    assert ((waits_s >= 0) & (waits_s <= LONGEST_WAIT_S)).all()
     assert (opening is None) == (arrival_s is None)
     if opening:
-        assert now_s - 1e-3 <= opening.low_s <= opening.time_s <= opening.high_s
-        assert arrival_s is not None
+        assert now_s <= opening.low_s <= opening.time_s <= opening.high_s
         assert now_s <= arrival_s < np.inf
     assert all(1 < period_s < 1e6 for period_s in schedule.periods)
-    return chances.tolist(), opening, arrival_s, schedule.periods, schedule.open_for_s
+    return chances.tolist(), waits_s.tolist(), opening, arrival_s, schedule.periods
 
 
-@for_all(
-    st.lists(st.tuples(st.sampled_from([0.125, 0.25, 0.5, 9, 700]), st.booleans()), max_size=11)
-)
-def observations_are_joined_into_stays(steps: list[tuple[float, bool]]) -> None:
-    times_s = np.cumsum([0, *(gap_s * (1 + k * (gap_s > 1)) for k, (gap_s, _) in enumerate(steps))])
-    states, schedule = [False, *(is_open for _, is_open in steps)], Schedule()
-    for time_s, is_open in zip(times_s, states, strict=True):
-        schedule.observe(time_s, is_open)
-    kept = [
-        schedule.block[name][1 : schedule.block["stays"] + 1] for name in reference.Stay._fields
-    ]
-    assert list(zip(*kept, strict=True)) == reference.stays(times_s, states, 0.5)
-
-
-@for_all(SEEDS, examples=10)
-def the_transform_gives_the_response_of_a_bank_of_oscillators(seed: int) -> None:
-    schedule, random = Schedule(), np.random.default_rng(seed)
-    for time_s in np.cumsum(random.uniform(2, 30, 5)):  # The fifth look starts a search.
-        schedule.observe(time_s, time_s % 31 < 12)
-    s = schedule.block
-    whole_s, points = 3 * s["points_span_s"], slice(s["points"])
-    impulses = s["point_weight"][points] * s["point_error"][points]
-    on_cells_s = np.rint(s["point_s"][points] / whole_s * CELLS) * whole_s / CELLS
-    expected = reference.bank_response(on_cells_s, impulses, np.arange(1, CELLS // 2) / whole_s)
-    found = s["real"][1 : CELLS // 2]
-    assume(expected.max() > 0)  # Looks that all agree leave nothing to transform.
-    assert_close(found / found.max(), expected / expected.max(), within=1e-3)
-
-
-@for_all(
-    door=st.sampled_from(DOORS),
-    looks=st.lists(st.tuples(st.floats(0.2, 2.5), st.integers(1, 40)), min_size=1, max_size=3),
-    examples=12,
-)
-def a_rhythm_follows_the_phase_and_forecasts_as_its_reference(
-    door: Door, looks: list[tuple[float, int]]
-) -> None:
-    schedule = copy.deepcopy(_trained(door))
-    s, step_s = schedule.block, door.period_s / 50
-    schedule.frozen, s["background_weight"], s["overlays"], s["age_hazard_hz"] = True, 0, 0, 0
-    *others, rhythm = sorted(list(s.children.values())[1:], key=lambda each: each["weight"])
-    for each in others:
-        each["period_s"] = each["weight"] = 0
-    numbers = [rhythm[name] for name in ("period_s", "origin_s", "drift", "baseline", "refresh")]
-    arrays = [rhythm["profile"][:128].astype(float), rhythm["belief"].copy()]
-    twin = reference.Rhythm(*numbers, *arrays)
-
-    def present() -> tuple[reference.Stay, float]:
-        stay = s["stays"] % STAYS
-        fields = (s[name][stay].item() for name in reference.Stay._fields)
-        return reference.Stay(*fields), s["vague_s"][stay].item()
-
-    for gap, count in looks:
-        for time_s in s["last_s"] + gap * door.period_s + step_s * np.arange(count):
-            stay, vague_s = present()
-            schedule.observe(time_s, door.is_open(time_s))
-            if (new := present()[0]).start_s != stay.start_s:
-                twin.follow(stay._replace(length_s=new.start_s - new.gap_s - stay.start_s), vague_s)
-                assert np.abs(twin.belief - rhythm["belief"]).sum() < 0.2
-    twin.follow(*present())
-    times_s = s["last_s"] + np.linspace(0, 1.5, 100) * door.period_s
-    found = schedule.probability(times_s)
-    errors = np.abs(found - twin.forecast(s["last_s"], present()[0].is_open, times_s))
-    assert errors.mean() < 0.015
+@for_all(SEEDS, st.floats(0, 3), examples=40)
+def every_answer_agrees_with_the_probability(seed: int, cycles_ahead: float) -> None:
+    schedule, period_s, now_s = _watched(seed)
+    from_s = now_s + cycles_ahead * period_s
+    times_s = from_s + np.linspace(0, 2, 400) * period_s
+    chances, wait_s = schedule.probability(times_s), schedule.expected_wait(from_s)
+    # Nobody is still waiting at a time when the door is open; anybody who finds it shut waits.
+    waiting = np.minimum.accumulate(1 - chances)
+    assert (wait_s > 0) == (chances[0] < 0.98)
+    if waiting[-1] < 0.02:
+        assert wait_s <= 2 * period_s * (waiting.mean() + 0.02)
+    opening = schedule.next_opening(from_s)
+    risen = np.maximum.accumulate(chances - np.minimum.accumulate(chances))
+    for time_s, chance in zip(opening or [np.inf] * 3, (0.5, 0.05, 0.95), strict=True):
+        assert (risen[times_s < time_s - period_s / 50] <= chance + _SLACK).all()
+    if opening:
+        assert schedule.expected_wait(schedule.best_arrival(from_s)) <= wait_s
 
 
 GAPS = st.sampled_from([0, 1e-6, 0.2, 1, 7, 60, 3600, 1e5, 1e9, -0.1, -3600, -1e9])
 
 
 @for_all(
-    door=st.sampled_from([None, *DOORS]),
-    bursts=st.lists(st.tuples(GAPS, st.integers(1, 40), st.integers(1, 9)), min_size=1, max_size=8),
+    seed=st.none() | SEEDS,
+    bursts=st.lists(
+        st.tuples(GAPS, st.integers(1, 90), st.integers(1, 9), st.booleans()),
+        min_size=1,
+        max_size=8,
+    ),
     frozen=st.booleans(),
-    examples=30,
+    examples=20,
 )
 def any_observations_leave_sound_answers_and_a_copy_that_carries_on(
-    door: Door | None, bursts: list[tuple[float, int, int]], frozen: bool
+    seed: int | None, bursts: list[tuple[float, int, int, bool]], frozen: bool
 ) -> None:
-    schedule = copy.deepcopy(_trained(door)) if door else Schedule()
+    schedule = Schedule() if seed is None else _watched(seed)[0]
     now_s, schedule.frozen = schedule.block["last_s"], frozen
-    for gap_s, count, run in bursts:
+    for gap_s, count, run, holds in bursts:
         loaded = Schedule.from_knowledge({}, knowledge_of(schedule))
         for k in range(count):
             now_s += gap_s if abs(gap_s) < 1e9 or k == 0 else 3
             for each in (schedule, loaded):
-                each.observe(now_s, k // run % 2 == 1)
-            schedule.probability(now_s)  # Being asked must change nothing.
+                each.observe(now_s, k // run % 2 == 1, holds=holds)
+            if k % 7 == 0:
+                schedule.probability(now_s)  # Being asked must change nothing.
         assert answers(loaded, now_s) == answers(schedule, now_s)

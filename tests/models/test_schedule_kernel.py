@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from rtclock import InputError, Schedule
-from rtclock.models.schedule.kernel import BAD_TIME, SERVED, schedule_serve
+from rtclock.models.schedule.kernel import BAD_TIME, SERVED, expected_wait_at, schedule_serve
 from rtclock.models.schedule.state import NOTHING
-from rtclock.primitives.jit import entry_point
+from rtclock.primitives.jit import entry_point, kernel
 from rtclock.testing.schedule import answers, knowledge_of
 from tools.schedule_trials import make_trial, watch
 
@@ -31,8 +31,7 @@ def trained(kind):
 def test_whatever_a_file_holds_is_refused_or_gives_sound_answers():
     (schedule, door), random, refused = trained("two doors"), np.random.default_rng(0), 0
     saved, now_s = schedule.saved_fields(), schedule.block["last_s"]
-    names = [name for name in saved if not name.startswith("rhythm_") or name[7] in "01"]
-    for name in names * 3:
+    for name in [*saved] * 8:
         knowledge = knowledge_of(schedule)
         value = random.choice([*saved[name][:2] * 3, 0, 1, -1, 1e-300, 1e6, np.nan])
         with np.errstate(all="ignore"):
@@ -46,7 +45,7 @@ def test_whatever_a_file_holds_is_refused_or_gives_sound_answers():
         watch(loaded, door, now_s + door.period_s * np.arange(0, 1.5, 0.02))
         answers(loaded, now_s + 2 * door.period_s)
         assert all(np.isfinite(each).all() for each in knowledge_of(loaded).values()), name
-    assert 20 < refused < 2 * len(names)
+    assert 20 < refused < 7 * len(saved)
 
 
 def test_a_worker_is_served_through_the_header():
@@ -63,3 +62,15 @@ def test_a_worker_is_served_through_the_header():
     s["forecast_wanted"], s["forecast_from_s"] = True, np.nan
     assert serve(s.address) == BAD_TIME
     assert np.isnan([s["probability"], s["opening_s"]]).all()
+
+
+@kernel
+def _wait_at(serve, address, time_s):
+    return expected_wait_at(serve, address, time_s)
+
+
+def test_compiled_code_gets_the_same_wait():
+    schedule, door = trained("exact")
+    serve, time_s = entry_point(schedule_serve), door.next_opening_s(schedule.block["last_s"]) - 2
+    assert _wait_at(serve, schedule.block.address, time_s) == schedule.expected_wait(time_s) > 1
+    assert np.isnan(_wait_at(serve, schedule.block.address, np.nan))

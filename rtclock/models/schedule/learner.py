@@ -1,85 +1,58 @@
 """The learner that watches something open and close, and forecasts it."""
 
 import math
-from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError
 from rtclock.models.learner import Learner, SavedFields
-from rtclock.models.schedule.ages import AGES_AN_OCTAVE, YOUNGEST_S
-from rtclock.models.schedule.kernel import SERVED, schedule_ask, schedule_observe, schedule_serve
-from rtclock.models.schedule.saved import SAVED, check_loaded
-from rtclock.models.schedule.state import (
-    AGES,
-    BINS,
-    CALENDAR,
-    CELLS,
-    MAX_TIME_S,
-    NOTHING,
-    PACES,
-    RHYTHM,
-    RHYTHMS,
-    SCHEDULE,
+from rtclock.models.schedule.kernel import (
+    ANSWERS,
+    OBSERVE,
+    PROBABILITY,
+    SERVED,
+    WAIT,
+    schedule_ask,
+    schedule_observe,
+    schedule_serve,
 )
+from rtclock.models.schedule.saved import SAVED, check_loaded, from_version_1
+from rtclock.models.schedule.state import MAX_TIME_S, NOTHING, PERIODS, SCHEDULE, SLOT_S, SLOTS
+from rtclock.models.schedule.times import Times, bad_time, like, offset_table, to_seconds
 from rtclock.primitives.block import Block
 from rtclock.primitives.jit import entry_point
 
-_FASTEST_PACE_HZ = 8.0
+_OPENING, _ARRIVAL, _OPEN_FOR = slice(1, 4), 4, 5  # Places among the ANSWERS.
 
 
 class Opening(NamedTuple):
-    """When it will open: the median, and an interval that holds nine times in ten."""
+    """When it will open: the median, and an interval that holds nine times in ten.
 
-    time_s: float
-    low_s: float
-    high_s: float
+    They are seconds, or datetimes if it was asked with one.
+    """
 
-
-def _build_block() -> Block:
-    angles = 2 * np.pi * np.arange(BINS) / BINS
-    paces_hz = _FASTEST_PACE_HZ * 0.5 ** (np.arange(PACES) / 2)
-    bits = CELLS.bit_length() - 1
-    block = Block(
-        SCHEDULE,
-        observed=NOTHING,
-        background_weight=1,
-        pace_hz=np.median(paces_hz),
-        pace_belief=1 / PACES,
-        paces_hz=paces_hz,
-        cosines=np.cos(angles),
-        sines=np.sin(angles),
-        ages_s=np.append(0, YOUNGEST_S * 2 ** (np.arange(1, AGES + 1) / AGES_AN_OCTAVE)),
-        bit_reversed=np.arange(CELLS).reshape([2] * bits).T.ravel(),
-        calendar=Block(CALENDAR),
-        **{f"rhythm_{k}": Block(RHYTHM, profile=0.5, baseline=1) for k in range(RHYTHMS)},
-    )
-    for name in ("probability", "opening_s", "opening_low_s", "opening_high_s", "arrival_s"):
-        block[name] = math.nan
-    block["open_for_s"] = block["period_s"] = math.nan
-    return block
-
-
-def _bad_time(name: str, value: object) -> InputError:
-    return InputError(
-        f"{name} must be in seconds, finite and within {MAX_TIME_S:g} of zero, not {value!r:.60}."
-    )
+    time_s: Any
+    low_s: Any
+    high_s: Any
 
 
 class Schedule(Learner):
     """Learns when something is open from observations with any gaps, and forecasts it.
 
-    It finds periods from seconds to a week untold. Times are seconds on any one clock: use Unix
-    time for a schedule that is to outlive a restart.
+    It finds periods from seconds to ten days untold. Times are datetimes, or seconds on any one
+    clock: use Unix time for a schedule that is to outlive a restart. `timezone` is a name such as
+    "Europe/Berlin", or "local" for the machine's. It sets when days begin, and what a datetime
+    without an offset means. The default is UTC.
     """
 
     KIND = "schedule"
+    MIGRATIONS = (from_version_1,)
 
-    def __init__(self) -> None:
-        super().__init__(_build_block(), {})
+    def __init__(self, timezone: str | None = None) -> None:
+        super().__init__(Block(SCHEDULE, observed=NOTHING), {})
         self._serve = 0  # Compiled on first use, so that a schedule loads without the compiler.
+        self._use_timezone(timezone)
 
     def _entry_point(self) -> int:
         self._serve = entry_point(schedule_serve)
@@ -90,61 +63,124 @@ class Schedule(Learner):
 
     def after_loading(self) -> None:
         check_loaded(self.block)
+        self._use_timezone(self.timezone)
 
-    def observe(self, time_s: float, is_open: bool) -> None:
-        """Say what was seen at a time. Say nothing while it is out of view."""
-        if type(is_open) is not bool:
-            if not isinstance(is_open, np.bool_ | Real) or is_open not in (0, 1):
-                raise InputError(f"is_open must be True or False, not {is_open!r:.60}.")
-            is_open = bool(is_open)
-        if not isinstance(time_s, float):
-            time_s = self._check_time("time_s", time_s)
+    @property
+    def timezone(self) -> str | None:
+        """If it is changed, what has been learned stays at the same moments of today."""
+        return self.block["timezone"].tobytes().rstrip(b"\0").decode(errors="replace") or None
+
+    @timezone.setter
+    def timezone(self, name: str | None) -> None:
+        s = self.block
+        old_s = self._offset_s()
+        self._use_timezone(name)
+        slots = round((self._offset_s() - old_s) / SLOT_S)
+        week = np.roll(np.hstack(list(s["tallies"][:7])), slots, axis=1)
+        s["tallies"], s["today"] = (np.roll(s[each], slots, -1) for each in ("tallies", "today"))
+        s["tallies"][:7] = week.reshape(2, 7, SLOTS).swapaxes(0, 1)
+
+    def _offset_s(self) -> float:
+        s = self.block
+        return float(s["offset_s"][np.searchsorted(s["offset_from_s"], s["last_s"], "right") - 1])
+
+    def _use_timezone(self, name: str | None) -> None:
+        s = self.block
+        s["offset_from_s"], s["offset_s"] = offset_table(name)
+        s["timezone"] = list(str(name or "").encode().ljust(s["timezone"].size, b"\0"))
+        s["fitted"] = 0
+
+    def doubt(self) -> None:
+        """Keep what it has learned, but trust none of it until new observations bear it out."""
+        s = self.block
+        s["doubted"], s["products"], s["fitted"] = s["stays"], 0, 0
+
+    def observe(self, time_s: Any, is_open: Any, *, holds: bool = False) -> None:
+        """Say what was seen at one time, or at many in order. Say nothing while it is out of view.
+
+        With `holds`, each state lasts until the next report, as in a log of changes.
+        """
+        if isinstance(time_s, float) and type(is_open) is bool:
+            serve = self._serve or self._entry_point()
+            if schedule_observe(self.block.bytes, serve, time_s, is_open, bool(holds)) != SERVED:
+                raise bad_time("time_s", time_s)
+        elif type(time_s) is int and type(is_open) is bool and abs(time_s) <= MAX_TIME_S:
+            self.observe(float(time_s), is_open, holds=holds)
+        else:
+            times_s = self._seconds("time_s", time_s)
+            states = _as_states(is_open, times_s.shape)
+            self._ask("time_s", OBSERVE, times_s, states.ctypes.data, holds)
+
+    def _seconds(self, argument: str, times: Any) -> Times:
+        if isinstance(times, float) or (type(times) is np.ndarray and times.dtype == np.float64):
+            return np.array(times, order="C")
+        return to_seconds(argument, times, self.timezone)
+
+    def _ask(
+        self, argument: str, job: int, times_s: Times, states: int = 0, holds: bool = False
+    ) -> Any:
         serve = self._serve or self._entry_point()
-        if schedule_observe(self.block.bytes, serve, time_s, is_open) != SERVED:
-            raise _bad_time("time_s", time_s)
+        values = times_s.ravel()
+        if schedule_ask(self.block.bytes, serve, job, values, states, bool(holds)) != SERVED:
+            raise bad_time(argument, values[~(np.abs(values) <= MAX_TIME_S)][0].item())
+        return values.reshape(times_s.shape) if times_s.ndim else values[0]
 
-    @staticmethod
-    def _check_time(name: str, time_s: float) -> float:
-        if not (isinstance(time_s, Real) and abs(time_s) <= MAX_TIME_S):
-            raise _bad_time(name, time_s)
-        return float(time_s)
-
-    def probability(self, times_s: ArrayLike) -> NDArray[np.float64]:
+    def probability(self, times_s: Any) -> Any:
         """The chance of "open" at each time, in the same shape. 0.5 before any observation."""
-        try:
-            values = np.asarray(times_s).astype(np.float64, order="C", casting="same_kind")
-        except (TypeError, ValueError) as error:
-            raise _bad_time("times_s", times_s) from error
-        serve = self._serve or self._entry_point()
-        if schedule_ask(self.block.bytes, serve, values.ravel(), False) != SERVED:
-            raise _bad_time("times_s", values[~(np.abs(values) <= MAX_TIME_S)][0].item())
-        return values if values.ndim else values[()]
+        return self._ask("times_s", PROBABILITY, self._seconds("times_s", times_s))
 
-    def _forecast(self, after_s: float) -> Block:
-        times_s = np.array([self._check_time("after_s", after_s)])
-        schedule_ask(self.block.bytes, self._serve or self._entry_point(), times_s, True)
-        return self.block
+    def expected_wait(self, times_s: Any) -> Any:
+        """The seconds for which one who arrives at each time should expect to wait.
 
-    def next_opening(self, after_s: float) -> Opening | None:
-        """The first change from closed to open after a time, or None if it knows of none."""
-        block = self._forecast(after_s)
-        opening = Opening(block["opening_s"], block["opening_low_s"], block["opening_high_s"])
-        return None if math.isnan(opening.time_s) else opening
+        The least likely 2% of waits are left out, so it is 0 if the chance of "open" is 98%. No
+        wait counts as more than 15 days.
+        """
+        return self._ask("times_s", WAIT, self._seconds("times_s", times_s))
 
-    def best_arrival(self, after_s: float) -> float | None:
-        """When to arrive, at `after_s` or soon after, so as to wait least; None as above."""
-        arrival_s = self._forecast(after_s)["arrival_s"]
-        return None if math.isnan(arrival_s) else arrival_s
+    def _forecast(self, after_s: Any) -> list[float]:
+        time_s = self._seconds("after_s", after_s)
+        if time_s.ndim:
+            raise InputError(f"after_s must be one time, not {time_s.size}.")
+        if not abs(time_s) <= MAX_TIME_S:
+            raise bad_time("after_s", after_s)
+        return self._ask("after_s", 0, np.full(ANSWERS, time_s)).tolist()
+
+    def next_opening(self, after_s: Any) -> Opening | None:
+        """The first change from closed to open after a time; None if none is likely in 15 days."""
+        times_s = self._forecast(after_s)[_OPENING]
+        if math.isnan(times_s[0]):
+            return None
+        name = self.timezone
+        return Opening(*(like(after_s, time_s, name) for time_s in times_s))
+
+    def best_arrival(self, after_s: Any) -> Any:
+        """When to arrive, at `after_s` or later, so as to wait least; None as above.
+
+        Arriving 100 s later must save at least 1 s of waiting.
+        """
+        time_s = self._forecast(after_s)[_ARRIVAL]
+        return None if math.isnan(time_s) else like(after_s, time_s, self.timezone)
 
     @property
     def periods(self) -> list[float]:
         """In seconds, strongest first. Empty if it sees no schedule."""
-        block = self._forecast(self.block["last_s"])
-        order = np.argsort(-block["strengths"])[: np.count_nonzero(block["strengths"])]
-        return block["periods_s"][order].tolist()
+        answers = self._forecast(self.block["last_s"])
+        found = zip(answers[-PERIODS:], answers[-2 * PERIODS : -PERIODS], strict=True)
+        return [period_s for strength, period_s in sorted(found, reverse=True) if strength]
 
     @property
     def open_for_s(self) -> float | None:
         """How long an opening usually lasts, or None if it cannot tell."""
-        open_for_s = self._forecast(self.block["last_s"])["open_for_s"]
-        return None if math.isnan(open_for_s) else open_for_s
+        open_for_s = self._forecast(self.block["last_s"])[_OPEN_FOR]
+        return open_for_s if open_for_s > 0 else None
+
+
+def _as_states(is_open: Any, shape: tuple[int, ...]) -> Any:
+    states = wrong = np.asarray(is_open)
+    if states.dtype.kind in "biufO":
+        wrong = states[(states != 0) & (states != 1)]
+    if wrong.size:
+        raise InputError(f"is_open must be True or False, not {wrong.ravel().tolist()[0]!r:.60}.")
+    if states.ndim and states.shape != shape:
+        raise InputError(f"is_open has the shape {states.shape}, but time_s has {shape}.")
+    return np.full(shape, states, np.uint8)

@@ -1,73 +1,76 @@
-"""What a schedule's file holds, and what each value may be."""
+"""What a schedule's file holds, what each value may be, and how older files are read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rtclock.errors import InputError
 from rtclock.models.learner import Bounds
-from rtclock.models.schedule.spectrum import LONGEST_PERIOD_S, SHORTEST_PERIOD_S
-from rtclock.models.schedule.state import BINS, DAY_S, MAX_TIME_S, OVERLAYS, RHYTHMS, STAYS
+from rtclock.models.schedule.history import DAILY_TERMS, REFIT_STAYS, WEEKLY_TERMS
+from rtclock.models.schedule.state import DAY_S, MAX_TIME_S, SCHEDULE, SLOTS, STAYS, TERMS, WATCHES
 from rtclock.primitives.block import Block
 
-
-def _all(bounds: Bounds, names: str) -> dict[str, Bounds]:
-    return dict.fromkeys(names.split(), bounds)
-
-
-_TIME = Bounds(-MAX_TIME_S, MAX_TIME_S)
-_AMOUNT = Bounds(0, 1e15)
-_UNIT = Bounds(0, 1)
-_WEIGHT = Bounds(0, 2)
-_SCORE = Bounds(-1e6, 1e6)
-_PERIOD = Bounds(0, 1.001 * LONGEST_PERIOD_S)
-
-_RHYTHM = {
-    **_all(_AMOUNT, "seen seen_open openings opening_hazard closing_hazard born"),
-    **_all(_AMOUNT, "lead watched unshaped skips waits repeats refresh"),
-    **_all(_UNIT, "drift prior proven sureness strength chance"),
-    **_all(_WEIGHT, "belief weight"),
-    **_all(Bounds(-BINS, BINS), "offsets peak"),
-    "profile": Bounds(1e-3, 1 - 1e-3),
-    "scores": _SCORE,
-    "period_s": _PERIOD,
-    "origin_s": _TIME,
-    "baseline": Bounds(1, 1e9),
-}
-_CALENDAR = {
-    **_all(_AMOUNT, "today_seen today_open week_seen week_open recent_seen recent_open days looks"),
-    **_all(_UNIT, "table mean daily_strength weekly_strength"),
-    "day": Bounds(-MAX_TIME_S / DAY_S - 1, MAX_TIME_S / DAY_S),
-    "products": Bounds(-1e15, 1e15),
-}
 SAVED = {
-    **_all(_UNIT, "frozen started is_open was_open start_counts length_counts"),
-    **_all(_TIME, "start_s last_s overlay_origin_s"),
-    **_all(_AMOUNT, "stays length_s vague_s last_gap_s usual_gap_s even_gaps alternations"),
-    **_all(_AMOUNT, "close_pairs close_changes seen_s seen_open_s overlay_span_s"),
-    **_all(_AMOUNT, "age_ends age_exposure_s age_hazard_hz"),
-    **_all(_AMOUNT, "usual_gain surprise calm_stays unsearched_stays search_debt"),
-    **_all(_WEIGHT, "pace_belief background_weight"),
-    **_all(_SCORE, "background_scores dwelling background_dwelling"),
-    **_all(_SCORE, "age_lead age_gain overlay_shift overlay_slope"),
-    "stays_since_whole_search": _AMOUNT,
-    "gap_s": Bounds(-2 * MAX_TIME_S, 2 * MAX_TIME_S),
-    "pace_hz": Bounds(1e-7, 10),
-    "overlays": Bounds(0, OVERLAYS),
-    "overlay_period_s": _PERIOD,
-    "overlay_strength": _UNIT,
-    **{f"calendar.{name}": bounds for name, bounds in _CALENDAR.items()},
-    **{f"rhythm_{k}.{name}": bounds for k in range(RHYTHMS) for name, bounds in _RHYTHM.items()},
+    name: bounds
+    for names, bounds in {
+        "frozen is_open joined held": Bounds(0, 1),
+        "start_s end_s last_s": Bounds(-MAX_TIME_S, MAX_TIME_S),
+        "stays settled doubted": Bounds(0, STAYS),
+        "vague_s usual_gap_s unevenness pairs pairs_changed days hours timezone": Bounds(0, 1e12),
+        "today tallies": Bounds(0, 1e6),
+        "watch": Bounds(-MAX_TIME_S, MAX_TIME_S),
+        "products": Bounds(-1e15, 1e15),
+    }.items()
+    for name in names.split()
 }
 
 
 def check_loaded(block: Block) -> None:
-    rhythms = [block.children[f"rhythm_{k}"] for k in range(RHYTHMS)]
-    used = [rhythm for rhythm in rhythms if rhythm["period_s"]]
-    periods_s = [rhythm["period_s"] for rhythm in used]
-    periods_s += block["overlay_period_s"][: block["overlays"]].tolist()
+    stays = block["stays"]
+    start_s, end_s, joined = (block[name][:stays] for name in ("start_s", "end_s", "joined"))
     for name, wrong in {
-        "period_s": any(period_s < 0.999 * SHORTEST_PERIOD_S for period_s in periods_s),
-        "born": any(rhythm["born"] > block["stays"] - 2 for rhythm in used),
-        "weight": any(rhythm["weight"] for rhythm in rhythms if not rhythm["period_s"]),
-        "overlay_span_s": block["overlays"] and block["overlay_span_s"] < 1e-3,
-        "start_s": block["start_s"][block["stays"] % STAYS] > block["last_s"],
+        "settled": not 0 <= max(stays - 1, 0) - block["settled"] <= 2 * REFIT_STAYS,
+        "doubted": block["doubted"] > stays,
+        "end_s": (end_s < start_s).any(),
+        "last_s": stays and block["last_s"] != end_s[-1],
+        "joined": block["joined"][0] or (joined[1:] & (start_s[1:] != end_s[:-1])).any(),
     }.items():
         if wrong:
             raise InputError(f"the saved field '{name}' does not fit the others.")
+
+
+def from_version_1(settings: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+    """Keep the stays and the calendar, from which the periods are found again."""
+    old, blank = dict(arrays), np.zeros((), SCHEDULE)
+    arrays.clear()
+    arrays.update({name: blank[name].copy() for name in SAVED})
+    last = int(old["stays"])
+    kept = np.arange(max(0, last + 2 - STAYS), last + 1 if old["started"] else 0) % STAYS
+    start_s, joined = old["start_s"][kept], (old["gap_s"][kept] == 0) & (kept != kept[:1])
+    end_s = np.where(np.roll(joined, -1), np.roll(start_s, -1), start_s + old["length_s"][kept])
+    end_s[-1:] = old["last_s"]
+    stays = {"start_s": start_s, "end_s": end_s, "joined": joined}
+    for name, values in (stays | {n: old[n][kept] for n in ("is_open", "vague_s")}).items():
+        arrays[name][: kept.size] = values
+    for name, value in {
+        **{name: old[name] for name in ("frozen", "last_s", "usual_gap_s")},
+        "days": old["calendar.days"],
+        "watch": old["last_s"] * WATCHES // DAY_S,
+        "hours": 24 * old["calendar.days"],
+        "stays": kept.size,
+        "settled": max(kept.size - 1, 0),
+        "pairs": old["close_pairs"],
+        "pairs_changed": old["close_changes"],
+    }.items():
+        arrays[name][...] = value
+    for row, name in enumerate(("seen", "open")):
+        arrays["tallies"][:7, row] = old[f"calendar.week_{name}"].reshape(7, SLOTS)
+        arrays["tallies"][old["calendar.day"] % 7, row] += old[f"calendar.today_{name}"]
+        arrays["tallies"][7:, row] = old[f"calendar.recent_{name}"]
+    # The terms are new, so those of the day and of the week start with what the old ones explained.
+    products, variance = arrays["products"], old["calendar.products"][-1, -1]
+    products[TERMS, TERMS] = variance
+    for terms, name in (range(DAILY_TERMS), "daily"), (range(DAILY_TERMS, WEEKLY_TERMS), "weekly"):
+        explained = variance * old[f"calendar.{name}_strength"] / len(terms)
+        products[terms, terms] = products[TERMS, terms] = products[terms, TERMS] = explained

@@ -1,181 +1,376 @@
-"""Tries new rhythms on the remembered stays, and keeps those that would now weigh most."""
+"""Finds periods: a bank of oscillators is driven by the stays, and those that resonate are tried.
+
+A rhythm takes one period, and may drift. The chord is a sum of steady waves that opens the door
+when it is high, as with a tide or two doors in one view. It is fitted as a logistic regression.
+"""
+
+import math
 
 import numpy as np
 
-from rtclock.models.schedule.background import (
-    rescore_background,
-)
-from rtclock.models.schedule.circle import as_byte, as_int, clip
-from rtclock.models.schedule.contest import heaviest, note_score, raise_to_floors, weigh
-from rtclock.models.schedule.overlays import find_overlays
-from rtclock.models.schedule.rhythm import begin, dwell, enter, learn
-from rtclock.models.schedule.spectrum import best_peak, cut_into_points, find_peaks, tune_peaks
+from rtclock.models.schedule.history import local_s
+from rtclock.models.schedule.rhythm import follow
 from rtclock.models.schedule.state import (
+    BINS,
+    CALENDAR,
+    CHORD,
+    CLOCKS,
     DAY_S,
+    NODES,
+    RHYTHM,
     RHYTHMS,
+    SLOT_S,
+    SLOTS,
     STAYS,
-    WEEK_S,
-    calendar_of,
-    rhythm_at,
+    SUREST,
+    WATCHES,
+    WAVES,
+    as_int,
+    clip,
+    doubles,
+    f32,
+    fade,
+    floats,
+    rescale,
+    sine,
+    solve,
 )
-from rtclock.primitives.block import Record
-from rtclock.primitives.jit import helper
+from rtclock.primitives.block import Record, layout
+from rtclock.primitives.jit import vector_helper
+from rtclock.primitives.memory import copy_bytes, header, stack_record
 
-# Priors, over the cycles in the baseline: the more periods it could tell apart, the less for each.
-_PRIOR_ALL_ALONG, _PRIOR_NEW = 0.4, 0.003
-_HOPELESS = -25.0  # log-likelihood
-_STEADY, _DRIFTING = 0.002, 0.05
-_DRIFT_PRIOR = 0.25  # So that the drifting kinds together are about as likely as the steady one.
-_OTHER_DRIFTS = (_STEADY, 0.012, 0.03, 0.06, 0.11)  # Tried for the leader's period only.
-_TRIES = 5  # in a window: the best peaks in turn, each steady and then drifting
-_KNOWN = 0.2  # weight
-_FINER = 1.5  # A baseline this much longer replaces a like one that is up to ten times as heavy.
-_ALIKE = 0.3  # cycles
-_CALENDAR_DAYS, _SHORTEST_ECHO_S = 3.0, 3600.0
-_ECHO, _ECHO_SAME = 0.9, 0.5  # Ratios of strength.
-_FLAT, _TIME_TO_SHAPE = 0.08, 150  # a strength; stays
-_WINDOW_GROWTH = 3
-_FEWEST_STAYS, _FIRST_WINDOW, _SHORT_SEARCH, _FEWEST_FOR_OVERLAYS = 4, 6, 54, 24  # stays
-_SEARCH_AFTER = 0.15  # of the stays since the last surprise
-_LONGEST_WAIT, _LONGEST_WAIT_IDLE = 256.0, 64.0  # stays, with and without a leading rhythm
-_MOST_DEBT, _DEBT_REPAID = 40.0, 1 / 32  # searches; the second is for each stay
-
-
-@helper
-def _oldest(s: Record) -> int:
-    return s.stays - STAYS + 1 if s.stays >= STAYS else 0
-
-
-@helper
-def _reweigh(s: Record) -> None:
-    """Work the weights out again from the remembered scores."""
-    s.background_now = 1.0
-    for k in range(RHYTHMS):
-        r = rhythm_at(s, k)
-        r.weight_now = 0.1 if r.period_s and r.born < _oldest(s) else 0.0
-    for number in range(_oldest(s), s.stays):
-        for k in range(RHYTHMS):
-            r = rhythm_at(s, k)
-            r.score = r.scores[number % STAYS]
-            if r.period_s and r.born == number:
-                r.weight_now, r.lead = r.prior * (_DRIFT_PRIOR if r.drift > _STEADY else 1.0), 0.0
-            if r.period_s and _oldest(s) <= r.born <= number:
-                note_score(s, r, number % STAYS, r.score)
-        weigh(s, np.float64(s.background_scores[number % STAYS]), as_byte(1))
-        raise_to_floors(s)
-
-
-@helper
-def _cycles_apart(r: Record, new: Record) -> float:
-    """Over the shorter baseline. At least 1 for a rhythm that is not in use."""
-    return abs(r.period_s / new.period_s - 1.0) * clip(r.baseline, 1.0, new.baseline)
+SHORTEST_PERIOD_S, LONGEST_PERIOD_S = 1.5, 10 * DAY_S
+SLOW_S = DAY_S / 8.5  # Longer periods that divide the day are left to the calendar.
+CELLS = 8192  # of the transform
+_CELLS_A_CYCLE = 3  # Neighbouring oscillators part by a third of a cycle over the stays.
+_POINTS = 1536
+_POINTS_A_LOOK = _LOOKS_A_CYCLE = 6.0
+_HEAVIEST_STAY = 8.0  # looks
+_FEWEST_STAYS, _FEWEST_CYCLES = 4, 2.5
+# The drift, and the blur of the edges in bins, with which a period is tried. For the third, it is
+# first corrected by how far the phase slipped; for the rest, it is tuned as a wave.
+_MANNERS = np.array([(0.02, 4), (0.06, 3), (0.02, 3), (0.002, 2), (0.002, 8)])
+_CORRECTED, _TUNED = 2, 3
+_STEPS = 4  # of Newton's method
+_PERIOD_ERROR = 0.7  # cycles over the stays, if there were only one
+_PRIOR, _NEW_PRIOR = 0.06, 0.006  # For each cycle: of a rhythm in all the stays, and in the latest.
+_SIGNIFICANT, _OVERTONE = 4.0, 2.0  # The log odds that a wave needs, and an overtone's start.
+_HELD_BACK = 0.1
+_WEAKEST_CHORD, _MARGIN = 0.35, 0.05  # shares of the variance
+_WAVE_DOUBT = 0.01  # The precision of a wave's height, in log odds, before any evidence.
+_ASLEEP = 0.1  # of the liveliest
+GOLDEN = 0.618034
+_UNKNOWNS = 2 + 3 * WAVES  # A constant and a trend; each wave's cosine, sine and frequency.
+SEARCH = layout(
+    points=np.int64,
+    middle_s=np.float64,
+    span_s=np.float64,
+    fastest_hz=np.float64,
+    places=floats(_POINTS),  # from -0.5 to 0.5
+    looks=floats(_POINTS),
+    states=floats(_POINTS),
+    errors=floats(_POINTS),
+    rooms=floats(_POINTS),
+    slopes=floats(_UNKNOWNS, _POINTS),
+    system=doubles(_UNKNOWNS + 1, _UNKNOWNS + 1),
+    steps=doubles(_UNKNOWNS),
+    real=floats(CELLS),
+    imaginary=floats(CELLS),
+    turns=floats(2, CELLS // 2),
+    odds=floats(CELLS // 2),
+)
+_REVERSED = np.arange(CELLS, dtype=np.uint16).reshape([2] * 13).T.ravel()
 
 
-@helper
-def _least_needed(s: Record, newest: int) -> int:
-    """The lighter of two that are alike, which leaves room for other ideas; else the lightest."""
-    new = rhythm_at(s, newest)
-    for k in range(RHYTHMS):
-        r = rhythm_at(s, k)
-        if k != newest and r.drift == new.drift and _cycles_apart(r, new) < _ALIKE:
-            if new.baseline > _FINER * r.baseline and new.weight > 0.1 * r.weight:
-                return k
-            if r.weight < new.weight and (r.born >= new.born or not r.proven or new.proven):
-                return k
-            if r.weight >= new.weight:
-                return newest
-    return heaviest(s, -1.0)
+@vector_helper
+def rhythm_at(s: Record, k: int) -> Record:
+    return header(s.rhythms[k], RHYTHM)
 
 
-@helper
-def _misleads(s: Record, r: Record) -> bool:
-    """A nearly flat rhythm, or an echo of the calendar, can time changes well yet forecast ill."""
-    c, own_s = calendar_of(s), DAY_S if r.period_s < 2 * DAY_S else WEEK_S
-    known = c.daily_strength + c.weekly_strength
-    same = abs(r.period_s / own_s - 1.0) * r.baseline < 0.5 and known > _ECHO_SAME * r.strength
-    weaker = r.strength < (_ECHO if r.period_s > _SHORTEST_ECHO_S else _ECHO_SAME) * known
-    flat = r.strength < _FLAT and s.stays - r.born > _TIME_TO_SHAPE
-    return flat or ((same or weaker) and c.days > _CALENDAR_DAYS)
+@vector_helper
+def calendar_at(s: Record, time_s: float) -> float:
+    if not s.has_calendar:
+        return s.share
+    time_s = local_s(s, time_s)
+    # What it learned of the last few days would foresee those very days too well.
+    week, weeks = (
+        s.week[int(time_s >= s.watch * (DAY_S / WATCHES))],
+        (time_s - 0.5 * SLOT_S) * (1 / (7 * DAY_S)),
+    )
+    slot = (weeks - np.floor(weeks)) * (7 * SLOTS - 1e-6)
+    at = np.uint32(slot)
+    level = s.share + week[at] + (slot - at) * (week[at + 1] - week[at])
+    return clip(level, SUREST, 1.0 - SUREST)
 
 
-@helper
-def _try_rhythm(s: Record, period_s: float, drift: float, baseline: float, first: int) -> None:
-    """Replay the stays from number `first` to the spare rhythm, and then drop the weakest."""
-    for k in range(RHYTHMS):
-        if rhythm_at(s, k).period_s == period_s and rhythm_at(s, k).drift == drift:
-            return
-    spare = heaviest(s, -1.0)
-    r, gain = rhythm_at(s, spare), 0.0
-    r.period_s, r.drift, r.baseline = period_s, drift, clip(baseline, 1.0, 1e9)
-    r.prior = (_PRIOR_NEW if first else _PRIOR_ALL_ALONG) / r.baseline
-    for k in range(RHYTHMS):  # A finer measure of a known period is no less likely than it was.
-        known = rhythm_at(s, k)
-        if known.weight > _KNOWN and known.born == first and _cycles_apart(known, r) < _ALIKE:
-            r.prior = clip(known.prior, r.prior, 1.0)
-    begin(s, r, first)
-    r.scores[first % STAYS] = s.background_scores[first % STAYS]
-    for number in range(first + 1, s.stays):
-        stay = number % STAYS
-        score = s.start_counts[stay] * enter(s, r, r.belief, stay)
-        learn(s, r, number)
-        gain += note_score(s, r, stay, score + s.length_counts[stay] * dwell(s, r, r.belief, stay))
-        if gain < _HOPELESS and not r.proven:
-            r.lead = 0.0
-            break
-    if r.lead > 0 and not _misleads(s, r):
-        _reweigh(s)
-        r = rhythm_at(s, _least_needed(s, spare))
-    r.period_s = r.weight = 0.0
+@vector_helper
+def liveliness(s: Record, level: float) -> float:
+    """From 0 to 1: how much goes on while the calendar is at this level, beside its busiest."""
+    return clip(level * (1.0 - level) / s.liveliest * (1.0 + _ASLEEP) - _ASLEEP, 0.0, 1.0)
 
 
-@helper
-def search_is_due(s: Record) -> bool:
-    """After each stay. Often after a surprise, and ever less often while the forecasts hold."""
-    s.unsearched_stays += 1
-    s.stays_since_whole_search += 1
-    s.search_debt = clip(s.search_debt - _DEBT_REPAID, 0.0, _MOST_DEBT + 1.0)
-    longest = _LONGEST_WAIT if s.background_weight < 0.5 else _LONGEST_WAIT_IDLE
-    due = s.unsearched_stays >= clip(_SEARCH_AFTER * s.calm_stays, 1.0, longest)
-    return due and s.stays >= _FEWEST_STAYS and s.search_debt < _MOST_DEBT
+@vector_helper
+def awake(s: Record, r: Record, level: float) -> float:
+    """A fast rhythm rests in the hours that the calendar is sure of."""
+    return liveliness(s, level) if r.period_s < SLOW_S else 1.0
 
 
-@helper
-def search(s: Record) -> None:
-    """Through ever longer windows. Most searches stop at a short one, which is far cheaper."""
-    whole = s.stays_since_whole_search >= clip(_SEARCH_AFTER * s.stays, 1.0, _LONGEST_WAIT)
-    s.stays_since_whole_search *= not whole
-    s.unsearched_stays, s.search_debt = 0, s.search_debt + 1.0
-    for k in range(RHYTHMS):
-        if _misleads(s, rhythm_at(s, k)):
-            rhythm_at(s, k).period_s = rhythm_at(s, k).weight = 0.0
-    if whole and s.stays < STAYS:
-        rescore_background(s)
-        _reweigh(s)
-    size, first, oldest, hz = _FIRST_WINDOW, s.stays, _oldest(s), 0.0
-    while first > oldest and (whole or size <= _SHORT_SEARCH):
-        first = s.stays - size if s.stays - 1.5 * size > oldest else oldest
-        size *= _WINDOW_GROWTH
-        cut_into_points(s, first, as_int(-1))
-        find_peaks(s, first)
-        r = rhythm_at(s, heaviest(s, 1.0))
-        tune_peaks(s, r.period_s * r.proven)
-        for turn in range(_TRIES):
-            hz, drift = (hz, _DRIFTING) if turn % 2 else (best_peak(s), _STEADY)
-            if hz:
-                _try_rhythm(s, 1.0 / hz, drift, hz * s.points_span_s, first)
-    r = rhythm_at(s, heaviest(s, 1.0))
-    if r.born < s.stays - 2 * _SHORT_SEARCH and not whole:
+@vector_helper
+def _chance(odds: float) -> float:
+    less = fade(abs(odds))
+    return (f32(1) if odds > 0 else less) / (f32(1) + less)
+
+
+@vector_helper
+def read_clocks(s: Record, count: int, clocks: int) -> None:
+    """Fill `levels` with the calendar's chance at `at_s`, and with two clocks the chord's too."""
+    odds, count = s.levels[CHORD], count if count < NODES else NODES
+    for k in range(count):
+        s.levels[CALENDAR, k] = calendar_at(s, s.at_s[k])
+    if clocks <= CHORD:
         return
-    period_s, baseline, first = r.period_s, r.baseline, r.born if r.born > oldest else oldest
-    for k in range(RHYTHMS):  # The finest measure of the leader's period.
-        other = rhythm_at(s, k)
-        if period_s and other.baseline > baseline and _cycles_apart(other, r) < _ALIKE:
-            period_s, baseline = other.period_s, other.baseline
-    for drift in _OTHER_DRIFTS:
-        if period_s:
-            _try_rhythm(s, period_s, drift, baseline, first)
-    s.overlays, leader = 0, heaviest(s, 1.0)
-    r = rhythm_at(s, leader)
-    first = r.born if r.born > oldest else oldest
-    if r.period_s and r.weight > _KNOWN and s.stays - first >= _FEWEST_FOR_OVERLAYS:
-        find_overlays(s, leader, first)
+    for k in range(count):
+        place = clip((s.at_s[k] - s.wave_origin_s) / s.wave_span_s, -0.5, 0.5)
+        odds[k] = s.chord[0] + s.chord[1] * place
+    for wave in range(s.waves):
+        hz, across, along = s.wave_hz[wave], f32(s.chord[2 + 3 * wave]), f32(s.chord[3 + 3 * wave])
+        for k in range(count):
+            turns = (s.at_s[k] - s.wave_origin_s) * hz
+            turn = f32(turns - np.floor(turns))
+            odds[k] += across * sine(turn + f32(0.25)) + along * sine(turn)
+    for k in range(count):
+        odds[k] = f32(SUREST) + f32(1 - 2 * SUREST) * _chance(odds[k])
+
+
+@vector_helper
+def looks_in(s: Record, stay: int) -> float:
+    """How many independent looks a stay is worth."""
+    rate_hz = _LOOKS_A_CYCLE / s.cycle_s
+    gap_s = abs(s.start_s[stay] - s.end_s[stay - 1]) if stay else math.inf
+    watched = clip((s.end_s[stay] - s.start_s[stay]) * rate_hz, 0.0, _HEAVIEST_STAY)
+    return watched + clip(gap_s * rate_hz, 0.0, 1.0) + 1e-3
+
+
+@vector_helper
+def _sample(s: Record, w: Record, first: int, end: int) -> bool:
+    """Turn stays into points. Where a leap or a long absence parts them, take the larger part."""
+    while True:
+        widest, widest_s = first, 0.0
+        for stay in range(first + 1, end):
+            gap_s = s.start_s[stay] - s.end_s[stay - 1]
+            if not 0 <= gap_s <= widest_s:
+                widest, widest_s = stay, gap_s if gap_s > 0 else math.inf
+        w.span_s = s.end_s[end - 1] - s.start_s[first]
+        if end - first < _FEWEST_STAYS or widest_s <= 0.5 * w.span_s:
+            break
+        first, end = (first, widest) if widest - first > end - widest else (widest, end)
+    if end - first < _FEWEST_STAYS or not w.span_s > SHORTEST_PERIOD_S:
+        return False
+    w.middle_s, w.points = s.start_s[first] + 0.5 * w.span_s, 0
+    total = watched_s = changes = 0.0
+    for stay in range(first, end):
+        total += looks_in(s, stay)
+        watched_s += s.end_s[stay] - s.start_s[stay]
+        changes += s.joined[stay]
+    w.fastest_hz = clip((changes + 3.0) / watched_s, 0.0, 1 / SHORTEST_PERIOD_S)
+    density = clip((_POINTS - STAYS) / total, 0.0, _POINTS_A_LOOK)
+    for stay in range(first, end):
+        looks, length_s = looks_in(s, stay), s.end_s[stay] - s.start_s[stay]
+        count = 1 + int(looks * density * (length_s > 0))
+        for k in range(count):
+            at = w.points
+            time_s = s.start_s[stay] + length_s * (k + stay * GOLDEN % 1.0) / count
+            w.places[at], w.looks[at] = (time_s - w.middle_s) / w.span_s, looks / count
+            w.states[at], w.points = s.is_open[stay], at + 1
+            w.slopes[0, at], w.slopes[1, at] = 1, w.places[at]
+    return True
+
+
+@vector_helper
+def _resonate(w: Record) -> None:
+    """Fill `odds` with the log odds of a wave in the errors, for each oscillator: by an FFT."""
+    real, imaginary, room = w.real[:], w.imaginary[:], 1.0
+    rescale(real, 0.0, 0.0)
+    rescale(imaginary, 0.0, 0.0)
+    for k in range(w.points):
+        cell = int((w.places[k] + 0.5) * (CELLS / _CELLS_A_CYCLE) + 0.5) & (CELLS - 1)
+        real[_REVERSED[cell]] += w.errors[k]
+        room += w.rooms[k]
+    half = 1
+    while half < CELLS:
+        for k in range(half):
+            turn = f32(k) * f32(0.5 / half)
+            w.turns[0, k], w.turns[1, k] = sine(turn + f32(0.25)), sine(turn)
+        for start in range(0, CELLS, 2 * half):
+            for k in range(half):
+                a, b = np.uint64(start + k), np.uint64(start + half + k)
+                x = real[b] * w.turns[0, k] - imaginary[b] * w.turns[1, k]
+                y = real[b] * w.turns[1, k] + imaginary[b] * w.turns[0, k]
+                real[b], imaginary[b] = real[a] - x, imaginary[a] - y
+                real[a], imaginary[a] = real[a] + x, imaginary[a] + y
+        half *= 2
+    for k in range(CELLS // 2):
+        w.odds[k] = (real[k] * real[k] + imaginary[k] * imaginary[k]) / f32(room)
+
+
+@vector_helper
+def _take_peak(s: Record, w: Record) -> tuple[float, float, bool]:
+    """Take out the best frequency: with its log odds, and whether it is a new tone."""
+    odds, cell_hz, days = w.odds, 1.0 / (_CELLS_A_CYCLE * w.span_s), w.span_s / DAY_S
+    first = int(
+        clip(1.0 / (LONGEST_PERIOD_S * cell_hz), _FEWEST_CYCLES * _CELLS_A_CYCLE, float(CELLS))
+    )
+    best, best_hz, best_odds, new = 0, 0.0, -math.inf, False
+    for k in range(first, int(clip(w.fastest_hz / cell_hz + 1.0, 0.0, CELLS / 2 - 1))):
+        low, top, high = abs(odds[k - 1]), odds[k], abs(odds[k + 1])
+        if top + _OVERTONE > best_odds and top > low and top >= high:
+            hz = (k + 0.5 * (high - low) / (2.0 * top - low - high)) * cell_hz
+            daily = hz < 1 / SLOW_S and abs(hz * DAY_S - np.rint(hz * DAY_S)) * days < 0.25
+            # Each octave is as likely as the next, and a higher one has more peaks to share it.
+            cost = math.log(k)
+            for wave in range(s.waves):  # No search is needed for an overtone, or an undertone.
+                ratio = clip(hz / s.wave_hz[wave], s.wave_hz[wave] / hz, math.inf)
+                if 1.5 < ratio < 6.5 and abs(ratio - np.rint(ratio)) * s.wave_hz[wave] < cell_hz:
+                    cost = -_OVERTONE
+            if top - cost > best_odds and not daily:
+                best, best_hz, best_odds, new = k, hz, top - cost, cost > 0
+    odds[best] = -odds[best]
+    return best_hz, best_odds, new
+
+
+@vector_helper
+def _tune(s: Record, w: Record, steps: int) -> None:
+    """Newton's steps for the chord. Leaves the errors that remain."""
+    size, odds = 2 + 3 * s.waves, w.errors
+    for step in range(steps + 1):
+        for k in range(w.points):
+            odds[k] = f32(s.chord[0]) + f32(s.chord[1]) * w.places[k]
+        for wave in range(s.waves):
+            at, cycles = 2 + 3 * wave, f32(s.wave_hz[wave] * w.span_s)
+            across, along = f32(s.chord[at]), f32(s.chord[at + 1])
+            for k in range(w.points):
+                x, y = sine(cycles * w.places[k] + f32(0.25)), sine(cycles * w.places[k])
+                odds[k] += across * x + along * y
+                w.slopes[at, k], w.slopes[at + 1, k] = x, y
+                w.slopes[at + 2, k] = (along * x - across * y) * w.places[k]
+        for k in range(w.points):
+            chance = _chance(odds[k])
+            w.errors[k] = w.looks[k] * (w.states[k] - chance)
+            w.rooms[k] = w.looks[k] * (chance * (f32(1) - chance) + f32(SUREST))
+        if step == steps:
+            return
+        for a in range(size):
+            total = f32(0)
+            for k in range(w.points):
+                total += w.slopes[a, k] * w.errors[k]
+            w.system[size, a] = total - _WAVE_DOUBT * s.chord[a]
+            for b in range(a + 1):
+                total = f32(0)
+                for k in range(w.points):
+                    total += w.slopes[a, k] * w.slopes[b, k] * w.rooms[k]
+                w.system[a, b] = w.system[b, a] = total + _WAVE_DOUBT * (a == b)
+        solve(w.system, size, w.steps, -2.0, 2.0)
+        for a in range(size):
+            s.chord[a] += w.steps[a]
+        for wave in range(s.waves):  # The third unknown was a change of frequency, in radians.
+            s.wave_hz[wave] += s.chord[4 + 3 * wave] / (2.0 * math.pi * w.span_s)
+            s.chord[4 + 3 * wave] = 0.0
+
+
+@vector_helper
+def _restart_chord(s: Record, w: Record) -> None:
+    for k in range(_UNKNOWNS):
+        s.chord[k] = 0.0
+    s.chord[0], s.waves, s.wave_origin_s = math.log(s.share / (1.0 - s.share)), 0, w.middle_s
+    s.wave_span_s = w.span_s
+    _tune(s, w, as_int(0))
+
+
+@vector_helper
+def _replay(s: Record, r: Record, end: int) -> float:
+    score = 0.0
+    for stay in range(r.born, end):
+        score += follow(s, r, stay, awake(s, r, calendar_at(s, s.start_s[stay - 1])))
+    return score
+
+
+@vector_helper
+def _find_rhythm(s: Record, w: Record, k: int, end: int) -> None:
+    """Try the best peaks, and then the best of those in other manners."""
+    r, best = rhythm_at(s, k), stack_record(RHYTHM)
+    peaks, best_score = int(clip(STAYS / (end - r.born), 2.0, 12.0)), -math.inf
+    r.error = _PERIOD_ERROR / math.sqrt(end - r.born)
+    _restart_chord(s, w)
+    _resonate(w)
+    for turn in range(peaks + len(_MANNERS) - 1):
+        manner = turn - peaks + 1 if turn >= peaks else 0
+        hz = 1.0 / best.period_s if manner else _take_peak(s, w)[0]
+        for j in range(k):  # With too few stays to divide, it takes a runner-up.
+            other = rhythm_at(s, j)
+            hz *= other.born != r.born or abs(hz - 1.0 / other.period_s) * w.span_s > 0.5
+        if not 0 < hz < math.inf:
+            continue
+        if manner == _CORRECTED:
+            hz += clip(best.offset / BINS / w.span_s, -0.2 * hz, 0.2 * hz)
+        if manner == _TUNED:
+            s.waves, s.wave_hz[0] = 1, hz
+            _tune(s, w, as_int(_STEPS))
+        hz = s.wave_hz[0] if manner >= _TUNED else hz
+        r.period_s, r.cycles = 1.0 / hz, hz * w.span_s
+        r.drift, r.edge = _MANNERS[manner, 0], _MANNERS[manner, 1]
+        if manner == _CORRECTED:
+            r.drift = best.drift
+        score = _replay(s, r, end) - math.log(r.cycles) + (manner >= _TUNED)
+        if score > best_score:
+            best_score = score
+            copy_bytes(best, r)
+    copy_bytes(r, best)
+    s.priors[CLOCKS + k] = (_NEW_PRIOR if r.born else _PRIOR) / r.cycles
+
+
+@vector_helper
+def _find_chord(s: Record, w: Record) -> None:
+    """It is kept if it has two tones, and then replaces the rhythms that explain less."""
+    every, tones = w.points, 0
+    held_back = int(every * _HELD_BACK)
+    w.points -= held_back
+    _restart_chord(s, w)
+    while s.waves < WAVES:
+        _resonate(w)
+        hz, odds, new = _take_peak(s, w)
+        if odds < _SIGNIFICANT:
+            break
+        s.wave_hz[s.waves] = hz
+        s.waves, tones = s.waves + 1, tones + new
+        _tune(s, w, as_int(_STEPS))
+    s.waves *= tones > 1
+    w.points, missed, plain = every, 0.0, 0.0
+    _tune(s, w, as_int(0))
+    for at in range(every - 2 * held_back, every):
+        missed += w.errors[at] ** 2 / w.looks[at]
+        plain += w.looks[at] * (w.states[at] - s.share) ** 2
+    s.chord_strength = 1.0 - missed / plain
+    s.waves *= s.chord_strength > _WEAKEST_CHORD
+    for k in range(RHYTHMS * (s.waves > 0)):
+        rhythm_at(s, k).period_s *= rhythm_at(s, k).strength > s.chord_strength - _MARGIN
+
+
+@vector_helper
+def search(s: Record, w: Record, end: int) -> None:
+    """Choose the rhythms and the chord. Each rhythm looks at a third as many stays as the last."""
+    count = end
+    for k in range(RHYTHMS):
+        r = rhythm_at(s, k)
+        r.period_s, r.born = 0.0, end - count if count >= 2 * _FEWEST_STAYS else 0
+        count //= 3
+        if _sample(s, w, r.born, end):
+            _find_rhythm(s, w, k, end)
+    s.waves = 0
+    if _sample(s, w, as_int(0), end):
+        _find_chord(s, w)
+
+
+@vector_helper
+def finish_chord(s: Record, w: Record) -> None:
+    """The latest points were held back, so that the chord was judged on what it had not seen."""
+    _tune(s, w, _STEPS * (s.waves > 0))

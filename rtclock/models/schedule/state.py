@@ -1,113 +1,89 @@
-"""All the memory of a schedule. Every size is fixed, and every time is in the caller's seconds."""
+"""All the memory of a schedule, in fixed sizes, and the arithmetic that its parts share.
+
+Only the history and the calendar's counts are knowledge. The model is worked out from them when
+it is first asked for, so observing is cheap, asking changes no later answer, and files are small.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 
-from rtclock.primitives.block import BLOCK, Record, aligned_size, layout
-from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import address_of, bytes_at, header, view
+from rtclock.primitives.block import Record, layout
+from rtclock.primitives.jit import vector_helper
 
 MAX_TIME_S = 1e11  # Unix time in milliseconds is past it.
 DAY_S = 86_400.0
-WEEK_S = 7 * DAY_S
-STAYS = 512  # remembered; a power of two
-BINS = 128  # in a cycle; a power of two
-RHYTHMS = 6  # One of them is always spare, for a search to try periods in.
-OVERLAYS = 2
-BLURS = 10
-DAY_SLOTS = 288
-WEEK_SLOTS = 7 * DAY_SLOTS
-CALENDAR_TERMS = 6
-PACES = 48
-AGES = 144
-POINTS = 2048
-CELLS = 8192
-PEAKS = 8
-STEPS = 128  # of a forecast's walk through time
+STAYS = 512
+SLOTS = 288  # in a day
+SLOT_S = DAY_S / SLOTS
+WATCHES = 4  # in a day. The calendar takes in each as it ends.
+TALLIES = 10  # of the calendar: seven days of the week, recent workdays and weekends, the last day
+TERMS = 12  # of the calendar
+OFFSETS = 320  # changes of a time zone's offset
+RHYTHMS = 4
+BINS = 128  # in a rhythm's cycle; a power of two
+WAVES = 12  # in the chord
+PACES = 24
+NODES = 128  # of the time since the last sight
+CALENDAR, CHORD, CLOCKS = 0, 1, 2  # The first forecasters. The rhythms follow.
+FORECASTERS = CLOCKS + RHYTHMS
+CHANCE, OPENINGS = 2, 3  # Rows of `levels`, after those of the clocks. Openings are per second.
+PERIODS = 3 + WAVES
+SUREST = 0.002  # No level is nearer than this to 0 or 1.
+NOTHING = -1  # As `observed`.
+
+f32: Any = np.float32
+f64: Any = np.float64
+as_bool: Any = np.bool_
+as_int: Any = np.int64  # For a literal argument, Numba would compile the callee again.
 
 
-def _floats(*shape: int) -> np.dtype:
+def floats(*shape: int) -> np.dtype:
     return np.dtype((np.float32, shape))
 
 
-def _doubles(*shape: int) -> np.dtype:
+def doubles(*shape: int) -> np.dtype:
     return np.dtype((np.float64, shape))
 
 
-CIRCLE = _floats(BINS)
-_TWO_TURNS = _floats(2 * BINS + 2)  # So that a turn from any bin is one run of memory.
-
 # An oscillator, and what it has seen at each phase. Phases are in bins.
 RHYTHM = layout(
-    belief=CIRCLE,  # How likely the world is to be so many bins ahead of the oscillator.
-    seen=CIRCLE,
-    seen_open=CIRCLE,
-    openings=CIRCLE,
-    profile=_TWO_TURNS,  # The chance of "open".
-    opening_hazard=_TWO_TURNS,  # These two are running totals.
-    closing_hazard=_TWO_TURNS,
-    scores=_floats(STAYS),  # The log-likelihood that it gave each stay, beforehand.
-    offsets=_floats(STAYS),  # The mean of `belief` as each stay began.
-    period_s=np.float64,  # 0 while the rhythm is not in use
-    origin_s=np.float64,
+    period_s=np.float64,  # 0 while it is not in use
     drift=np.float64,  # The SD of the phase's random walk over one cycle, in cycles.
-    baseline=np.float64,  # The cycles over which the period was measured.
+    cycles=np.float64,  # over which the period was measured
+    error=np.float64,  # of the period, in cycles over all of those
+    edge=np.float64,  # How blurred the edges of `template` are.
     born=np.int64,  # Its first stay.
-    prior=np.float64,
-    weight=np.float64,
-    lead=np.float64,  # Log-likelihood gained on the background since it was last behind.
-    proven=np.bool_,
-    sureness=np.float64,  # of the latest offset, from 0 to 1
-    watched=np.float64,  # bins
-    unshaped=np.float64,  # Bins seen since the profile was last shaped.
-    skips=np.float64,  # Cycles watched in which it did not open.
-    waits=np.float64,  # Openings that it saw come after a long wait.
-    repeats=np.float64,  # Openings that came soon after a closing.
-    peak=np.float64,  # The phase at which it is most often open.
+    offset=np.float64,  # The mean of `belief` as the latest stay began, and how sure that is.
+    sureness=np.float64,
+    seen_bins=np.float64,
+    reshape_at=np.float64,
+    watched_bins=np.float64,
+    openings=np.float64,
     refresh=np.float64,  # How often in a cycle the state is drawn anew from the profile.
     strength=np.float64,  # The share of the variance that the profile explains.
-    chance=np.float64,  # That a cycle has an opening.
-    # Workspace
-    score=np.float64,
-    posterior=np.float64,
-    belief_now=CIRCLE,  # With the stay that is still going on.
-    weight_now=np.float64,
-    blurs=np.int64,  # The rows of `outlook` that are ready.
-    outlook=_floats(BLURS, BINS + 1),  # The profile as believed, blurred more and more.
+    belief=floats(BINS),  # How likely the world is to be so many bins ahead of the oscillator.
+    belief_now=floats(BINS),  # With the stay that is still going on.
+    template=floats(BINS),  # The profile that it starts from.
+    seen=floats(BINS),
+    seen_open=floats(BINS),
+    profile=floats(2 * BINS + 2),  # The chance of "open". Two turns, so that none need wrap.
+    hazards=floats(2, 2 * BINS + 2),  # Running totals, of leaving "closed" and leaving "open".
+    outlook=doubles(2, BINS + 2),  # The profile and its openings as believed: see `look_ahead`.
 )
-
-CALENDAR = layout(
-    day=np.int64,
-    today_seen=_floats(DAY_SLOTS),
-    today_open=_floats(DAY_SLOTS),
-    week_seen=_floats(WEEK_SLOTS),
-    week_open=_floats(WEEK_SLOTS),
-    recent_seen=_floats(DAY_SLOTS),
-    recent_open=_floats(DAY_SLOTS),
-    days=np.float64,
-    # The regression of each day on the terms as they stood before it. The last index is the day.
-    products=_doubles(CALENDAR_TERMS + 1, CALENDAR_TERMS + 1),
-    looks=np.float64,
-    table=_floats(WEEK_SLOTS),
-    daily_strength=np.float64,
-    weekly_strength=np.float64,
-    mean=np.float64,
-    # Workspace
-    terms=_floats(CALENDAR_TERMS + 1, WEEK_SLOTS),
-    shares=_doubles(CALENDAR_TERMS),
-    top=_floats(WEEK_SLOTS),
-    bottom=_floats(WEEK_SLOTS),
-)
-
-NOTHING = -1  # As `observed`.
 
 SCHEDULE = layout(
     # The request
     observed=np.int64,  # 1 for open, 0 for closed, or NOTHING
     observed_s=np.float64,
+    holds=np.bool_,  # until the next observation
     forecast_wanted=np.bool_,
     forecast_from_s=np.float64,
-    times_address=np.int64,  # Of `times_count` float64 times, which probabilities replace.
-    times_count=np.int64,
+    job=np.int64,  # What to do with `count` float64 times, and as many bytes of states.
+    count=np.int64,
+    times_address=np.int64,
+    states_address=np.int64,
     # The forecast: NaN where it knows none
     probability=np.float64,
     opening_s=np.float64,
@@ -116,121 +92,150 @@ SCHEDULE = layout(
     arrival_s=np.float64,
     open_for_s=np.float64,
     period_s=np.float64,
+    periods_s=doubles(PERIODS),
+    strengths=doubles(PERIODS),
+    # The history. A stay is a stretch in view and in one state. The last is still going on.
     frozen=np.bool_,
-    # Stays: stretches in view and in one state. The one at `stays % STAYS` is still going on.
-    started=np.bool_,
     stays=np.int64,
-    start_s=_doubles(STAYS),
-    length_s=_doubles(STAYS),
-    gap_s=_doubles(STAYS),  # Since the stay before: 0 if the change was seen.
-    vague_s=_floats(STAYS),  # Between the two observations on either side of that change.
+    start_s=doubles(STAYS),
+    end_s=doubles(STAYS),
+    vague_s=floats(STAYS),  # Between the observations on either side of its start.
     is_open=np.dtype((np.uint8, (STAYS,))),
-    was_open=np.dtype((np.uint8, (STAYS,))),
-    # 0 where the length of a stay goes by its age, and so is no evidence for any rhythm; else 1.
-    start_counts=np.dtype((np.uint8, (STAYS,))),
-    length_counts=np.dtype((np.uint8, (STAYS,))),
-    # How observations come
+    joined=np.dtype((np.uint8, (STAYS,))),  # It was seen to begin, as the one before it ended.
+    settled=np.int64,  # The stays that the model is fitted to.
+    doubted=np.int64,  # What came before this stay must be borne out again.
     last_s=np.float64,
-    last_gap_s=np.float64,
+    held=np.bool_,
     usual_gap_s=np.float64,
-    even_gaps=np.int64,
-    alternations=np.int64,
-    close_pairs=_doubles(2),  # By the state at the first of the two.
-    close_changes=_doubles(2),
-    # The background: no rhythm, only a share of "open" and a pace of change
-    seen_s=np.float64,
-    seen_open_s=np.float64,
-    pace_belief=_doubles(4, PACES),  # For each state, of the pace now; then of its habitual pace.
-    pace_hz=np.float64,
-    background_weight=np.float64,
-    background_scores=_floats(STAYS),
-    # What follows a change, by state and by the age of the stay
-    age_ends=_floats(2, AGES),
-    age_exposure_s=_floats(2, AGES),
-    age_hazard_hz=_floats(2, AGES),
-    age_lead=_doubles(2),  # Log-likelihood gained on the rhythms.
-    age_gain=_doubles(2),  # Gained on the background, on average, by a stay seen whole.
-    dwelling=np.float64,  # The scores that all, and the background alone, gave the last length.
-    background_dwelling=np.float64,
-    # Further periods, which correct the rhythms' forecast p by `shift + slope * p`
-    overlays=np.int64,
-    overlay_period_s=_doubles(OVERLAYS),
-    overlay_strength=_doubles(OVERLAYS),
-    overlay_origin_s=np.float64,
-    overlay_span_s=np.float64,
-    overlay_shift=_floats(OVERLAYS, BINS),
-    overlay_slope=_floats(OVERLAYS, BINS),
-    # When to search
-    usual_gain=np.float64,
-    surprise=np.float64,
-    calm_stays=np.int64,
-    unsearched_stays=np.int64,
-    stays_since_whole_search=np.int64,
-    search_debt=np.float64,
-    # Constants
-    cosines=CIRCLE,
-    sines=CIRCLE,
-    paces_hz=_doubles(PACES),
-    ages_s=_doubles(AGES + 1),  # The edges of the bins.
-    bit_reversed=np.dtype((np.uint16, (CELLS,))),
-    # Workspace of all
-    padded=_floats(2 * BINS),
-    circle_a=CIRCLE,
-    circle_b=CIRCLE,
-    circle_c=CIRCLE,
-    circle_d=CIRCLE,
-    circle_e=CIRCLE,
-    background_now=np.float64,  # Its weight, as a rhythm's `weight_now`.
-    pace_chances=_doubles(PACES),
-    pace_now=_doubles(4, PACES),
-    # Workspace of a search
-    points=np.int64,
-    points_origin_s=np.float64,
-    points_span_s=np.float64,
-    shortest_s=np.float64,
-    openings_hz=np.float64,  # How often it opened while in view, or 0 if too rarely to say.
-    point_s=_doubles(POINTS),
-    point_weight=_floats(POINTS),
-    point_expected=_floats(POINTS),
-    point_error=_floats(POINTS),
-    real=_floats(CELLS),
-    imaginary=_floats(CELLS),
-    peak_hz=_doubles(PEAKS),
-    peak_score=_doubles(PEAKS),
-    # Workspace of a forecast, good until the next observation
+    unevenness=np.float64,  # How far gaps are from the usual one, as a share of it.
+    pairs=doubles(2),  # Of observations at about the usual gap, by the first one's state.
+    pairs_changed=doubles(2),
+    # The calendar. A tally is of slots seen, and of slots seen open.
+    timezone=np.dtype((np.uint8, (64,))),
+    offset_from_s=doubles(OFFSETS),
+    offset_s=floats(OFFSETS),
+    offset_at=np.int64,
+    watch=np.int64,  # The one that `today` holds, counted from 1970.
+    days=np.float64,
+    hours=np.float64,  # in which it looked, as `products` remembers them
+    today=floats(2, SLOTS),
+    tallies=floats(TALLIES, 2, SLOTS),
+    products=doubles(TERMS + 1, TERMS + 1),  # Of the terms, and last of what they were to foresee.
+    # The model
+    fitted=np.int64,  # The stays that it was fitted to, plus 1; or 0 if it is out of date.
+    fitted_frozen=np.bool_,
+    followed=np.int64,  # The stays that it has taken in.
+    shaken=np.bool_,
+    week=floats(2, 7 * SLOTS + 1),  # What the calendar adds to the share: as a rule, and lately.
+    has_calendar=np.bool_,
+    day_strength=np.float64,
+    week_strength=np.float64,
+    liveliest=np.float64,
+    share=np.float64,
+    cycle_s=np.float64,  # from one opening to the next, on average
+    regularity=np.float64,
+    waves=np.int64,
+    wave_hz=doubles(WAVES),
+    wave_origin_s=np.float64,
+    wave_span_s=np.float64,
+    chord_strength=np.float64,
+    chord=doubles(2 + 3 * WAVES),
+    rhythms=doubles(RHYTHMS, RHYTHM.itemsize // 8),
+    weights=doubles(FORECASTERS),
+    priors=doubles(FORECASTERS),
+    leads=doubles(FORECASTERS),  # Log-likelihood gained on the calendar.
+    paces=doubles(CLOCKS, PACES),  # The belief in each pace of change.
+    pace_priors=doubles(PACES),
+    habits=doubles(CLOCKS, PACES),  # The mean of `paces` lately, to which they return.
+    echo_trust=floats(2, NODES),
+    # The forecast from the last sight
     prepared=np.bool_,
-    leader=np.int64,  # The rhythm with most weight, or -1 if the background has over half.
-    rhythms_weight=np.float64,
-    share_now=np.float64,
-    refresh_hz=np.float64,
-    near_span_s=np.float64,
-    near_excess=_doubles(STEPS + 2),  # What the last sight adds to the probability.
-    near_lasting=_doubles(STEPS + 2),  # The chance that the present stay, timed by its age, lasts.
-    batch_s=_doubles(STEPS + 2),  # Times from the last sight, to be forecast together.
-    batch_background=_doubles(STEPS + 2),
-    batch_level=_doubles(STEPS + 2),
-    batch_chance=_doubles(STEPS + 2),
-    batch_phase=_floats(STEPS + 2),
-    batch_blur=_floats(STEPS + 2),
-    batch_weight=_floats(STEPS + 2),
-    walk_hazard=_doubles(STEPS + 2),
-    quantiles=_doubles(3),
-    quantiles_s=_doubles(3),
-    periods_s=_doubles(OVERLAYS + 3),
-    strengths=_doubles(OVERLAYS + 3),
-    calendar=BLOCK,
-    **{f"rhythm_{k}": BLOCK for k in range(RHYTHMS)},
+    now_s=np.float64,
+    scale_s=np.float64,
+    step_s=np.float64,
+    weights_now=doubles(FORECASTERS),
+    paces_now=doubles(CLOCKS, PACES),
+    pace_hz=doubles(CLOCKS),
+    near=floats(4, NODES + 1),
+    # Workspace
+    scores=doubles(FORECASTERS),
+    at_s=doubles(NODES),
+    levels=floats(4, NODES),
+    rows=floats(5, BINS),
+    padded=floats(3 * SLOTS),
 )
-_RHYTHM_BYTES = aligned_size(RHYTHM.itemsize)
 
 
-@helper
-def rhythm_at(s: Record, k: int) -> Record:
-    """Their blocks lie one after another."""
-    start = address_of(view(s.rhythm_0)) + k * _RHYTHM_BYTES
-    return header(bytes_at(start, _RHYTHM_BYTES), RHYTHM)
+@vector_helper
+def clip(value: float, low: float, high: float) -> float:
+    """NaN gives `low`."""
+    return (value if value < high else high) if value > low else low
 
 
-@helper
-def calendar_of(s: Record) -> Record:
-    return header(view(s.calendar), CALENDAR)
+@vector_helper
+def fade(x: float) -> float:
+    """exp(-x) for x >= 0, within 0.001, in a form that uses vector instructions."""
+    y = f32(1) / (f32(1) + x * (f32(1 / 16) + x * f32(1 / 500)))
+    y = y if y > f32(0.3) else f32(0.3)  # So that no product turns subnormal.
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@vector_helper
+def sine(turns: float) -> float:
+    """sin(2 pi turns), within 0.001, likewise."""
+    x = turns - np.floor(turns + f32(0.5))
+    y = x * (f32(8) - f32(16) * abs(x))
+    return y + f32(0.225) * y * (abs(y) - f32(1))
+
+
+@vector_helper
+def total_of(values: np.ndarray) -> float:
+    total = f32(0)
+    for k in range(values.size):
+        total += values[k]
+    return np.float64(total)
+
+
+@vector_helper
+def rescale(values: np.ndarray, scale: float, plus: float) -> None:
+    for k in range(values.size):
+        values[k] = values[k] * f32(scale) + f32(plus)
+
+
+@vector_helper
+def blur(s: Record, source: np.ndarray, target: np.ndarray, sd: float) -> None:
+    """Spread each value round a circle, as a Gaussian does. The two arrays may be one."""
+    size, padded, variance = source.size, s.padded, sd * sd
+    for k in range(size):
+        padded[k] = padded[k + size] = padded[k + 2 * size] = source[k]
+    reach, tap, ratio = 1, 0.5 * variance / (1.0 - variance), 0.0  # Three taps, if they suffice.
+    if variance >= 0.5:
+        reach, tap = int(clip(3.5 * sd + 0.5, 1.0, size - 1.0)), math.exp(-0.5 / variance)
+        ratio = tap * tap
+    for k in range(size):
+        target[k] = padded[k]
+    total, shrink = 1.0, tap * ratio
+    for step in range(1, reach + 1):
+        ahead, behind = np.uint32(size + step), np.uint32(size - step)
+        for k in range(size):
+            target[k] += f32(tap) * (padded[ahead + k] + padded[behind + k])
+        total += 2.0 * tap
+        tap *= shrink
+        shrink *= ratio
+    rescale(target, 1.0 / total, 0.0)
+
+
+@vector_helper
+def solve(system: np.ndarray, size: int, result: np.ndarray, low: float, high: float) -> None:
+    """Least squares within bounds, by coordinate descent. Row `size` is the right-hand side."""
+    for a in range(size):
+        result[a] = 0.0
+    for turn in range(24 * size):
+        a = turn % size
+        rest = system[size, a]
+        for b in range(size):
+            rest -= system[a, b] * result[b]
+        result[a] = clip(result[a] + rest / (system[a, a] + 1e-9), low, high)
