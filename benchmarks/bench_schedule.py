@@ -1,4 +1,4 @@
-"""Schedule beside a streaming FreMEn in NumPy, and a month of watching beside an hour."""
+"""Schedule beside a streaming FreMEn in NumPy, and an array beside a loop of calls."""
 
 import time
 from collections.abc import Callable
@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from benchmarks.harness import Result, interleave
 from rtclock.models.schedule.learner import Schedule
-from rtclock.models.schedule.spectrum import LONGEST_PERIOD_S, SHORTEST_PERIOD_S
-from rtclock.models.schedule.state import CELLS
+from rtclock.models.schedule.search import CELLS, LONGEST_PERIOD_S, SHORTEST_PERIOD_S
 
 Clock = Callable[[], float]
-_START_S, _PERIOD_S, _HOUR, _MONTH = 1.8e9, 47.0, 3600, 30 * 86_400
+_START_S, _PERIOD_S, _HOUR = 1.8e9, 47.0, 3600
 _COMPONENTS = 10
 
 
@@ -73,7 +72,7 @@ def _beside_fremen(
     clock: Clock,
     glimpses: bool = False,
 ) -> Result:
-    """Our rounds are longer, so that each includes its share of searches."""
+    """Our rounds are longer, so that each includes its share of fits."""
     ours, theirs = _Watcher(Schedule(), glimpses), _Watcher(Fremen(), glimpses)
     ours.watch(_HOUR)
     theirs.watch(_HOUR)
@@ -83,23 +82,29 @@ def _beside_fremen(
     return Result(f"Schedule: {work}", "FreMEn in NumPy", our_us, their_us, "us", must=10)
 
 
-def _month_beside_hour(clock: Clock) -> Result:
-    month = _Watcher(Schedule())
-    month.watch(_MONTH)
-    jobs = {
-        "month": lambda: month.watch(10 * _HOUR),
-        "hour": lambda: [_Watcher(Schedule()).watch(_HOUR) for _ in range(10)],
-    }
-    late, early = (list(1e5 * each / _HOUR) for each in interleave(jobs, 5, clock).values())
-    return Result("Schedule: observe after a month", "its first hour", late, early, "us", must=1)
+def _array_beside_loop(clock: Clock) -> Result:
+    times_s = _START_S + 60.0 * np.arange(40_000)
+    states = times_s % 86_400 < 30_000
+    pairs = list(zip(times_s.tolist(), states.tolist(), strict=True))
+
+    def loop() -> None:
+        observe = Schedule().observe
+        for time_s, is_open in pairs:
+            observe(time_s, is_open)
+
+    jobs = {"array": lambda: Schedule().observe(times_s, states), "loop": loop}
+    array, calls = (list(1e6 * each / len(pairs)) for each in interleave(jobs, 5, clock).values())
+    return Result("Schedule: observe an array", "a loop of calls", array, calls, "us", must=3)
 
 
 def run(clock: Clock = time.perf_counter) -> list[Result]:
     return [
-        _beside_fremen("observe, watching", _Watcher.watch, 20_000, clock),
-        _beside_fremen("observe, in glimpses", _Watcher.watch, 4000, clock, glimpses=True),
+        _beside_fremen("observe", _Watcher.watch, 20_000, clock),
+        _beside_fremen(
+            "observe in glimpses, then 1 time", lambda w, n: w.watch(n, 1), 2000, clock, True
+        ),
         _beside_fremen("probability of 1 time", lambda w, n: w.ask(n, 1), 2000, clock),
         _beside_fremen("probability of 1,000 times", lambda w, n: w.ask(n, 1000), 2000, clock),
-        _beside_fremen("observe, then 100 times", lambda w, n: w.watch(n, 100), 10_000, clock),
-        _month_beside_hour(clock),
+        _beside_fremen("observe, then 100 times", lambda w, n: w.watch(n, 100), 3000, clock),
+        _array_beside_loop(clock),
     ]

@@ -1,5 +1,6 @@
-"""Files as they were written: a schedule of format 1, and a period learner of format 2."""
+"""Files as they were written: schedules of formats 1 and 2, and a period learner of format 2."""
 
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,11 @@ def test_a_saved_schedule_knows_its_shop():
     assert schedule.periods == pytest.approx([86400])
     hours = [midnight_s + hour * 3600 for hour in (3, 12, 20)]
     assert schedule.probability(hours) == pytest.approx([0, 1, 0], abs=0.05)
+
+
+def test_a_schedule_of_format_2_keeps_its_time_zone():
+    """For three weeks of January it watched a shop in Berlin that is open from 09:00 to 17:00."""
+    schedule = Schedule.load(FILES / "version_2" / "schedule.npz")
+    summer = [datetime(2026, 7, 1, hour, 30) for hour in (8, 9, 16, 17)]
+    assert schedule.timezone == "Europe/Berlin"
+    assert schedule.probability(summer) == pytest.approx([0, 1, 1, 0], abs=0.05)
