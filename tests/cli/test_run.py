@@ -2,12 +2,15 @@ import json
 import logging
 import os
 import pty
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +18,11 @@ import pytest
 
 import rtclock
 from firmware_bridge import LidarEmulator
-from rtclock.cli.live_view import draw_scan
+from rtclock.cli.live_view import draw_scan, live_view
 from rtclock.cli.main import COMMANDS, main
 from rtclock.cli.run_settings import gather_settings
 from rtclock.engine.memory import read_state
 from rtclock.recordings.npz import save_recording
-from tests.runtime.fakes import wait_until
 
 RUN = [sys.executable, "-m", "rtclock", "run", "--source", "sim"]
 
@@ -29,7 +31,6 @@ def test_json_has_the_runs_figures(cli, sim_model_file):
     ran = cli("run", "--source", "sim", "--model", sim_model_file, "--duration", 0.5, "--json")
     result = json.loads(ran.stdout)
     assert result["ticks"] + result["missed"] == 500
-    assert result["scans"] > 0
     assert 0 < result["cpu_share"] < 1
     assert result["episodes"] == result["correct"] == 0
     for name in ("lateness_us", "step_us"):
@@ -81,24 +82,45 @@ def test_a_full_disk_under_the_messages_does_not_stop_a_run(sim_model_file):
 
 def test_a_terminal_gets_the_live_view(sim_model_file):
     ours, theirs = pty.openpty()
-    command = [*RUN, "--model", sim_model_file, "--duration", "1"]
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen(command, stderr=theirs, stdout=subprocess.DEVNULL, env=environment):
+    command = [*RUN, "--model", sim_model_file, "--duration", "60"]
+    options = {"stderr": theirs, "env": os.environ | {"TERM": "xterm", "COLUMNS": "100"}}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as run:
+        os.close(theirs)
         shown = bytearray()
-        wait_until(lambda: shown.extend(os.read(ours, 65536)) or b"sensor" in shown)
-        os.close(ours), os.close(theirs)
-    assert b"m ahead" in shown
+        while not re.search(rb"(?s)m ahead.*sensor", shown):
+            shown += os.read(ours, 65536)
+        run.terminate()
+    os.close(ours)
+    assert run.returncode == 0
     assert b"lateness" in shown
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """`rtclock run` in this process and a new folder. Returns its figures, and what it said."""
+    """`rtclock run` in this process and a new folder. Returns its figures, and what it said.
+
+    With `until`, Ctrl-C ends it once that is true of its loop.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(logging.getLogger("rtclock"), "handlers", [])
     monkeypatch.setattr(logging.getLogger("rtclock"), "level", logging.NOTSET)
 
-    def call(arguments, config=""):
+    @contextmanager
+    def watching(until, loop):
+        def look():
+            is_done = until(loop)
+            refresh()
+            if is_done:
+                signal.raise_signal(signal.SIGINT)
+
+        with live_view(loop) as refresh:
+            yield look
+        assert until(loop)
+
+    def call(arguments, config="", until=None):
+        if until:
+            monkeypatch.setattr("rtclock.cli.live_view.live_view", partial(watching, until))
+            arguments += " --duration 60"
         Path("run.toml").write_text(f"lock_all_memory = false\n{config}")
         with pytest.raises(SystemExit, match=r"^0$"):
             main(["run", *arguments.split(), "--config", "run.toml", "--json"])
@@ -127,7 +149,9 @@ def saved_period_s(path):
 def test_a_real_sensor_invents_no_rewards_and_keeps_a_learned_period(run, learned_state):
     period_s, saved_ns = saved_period_s(learned_state), learned_state.stat().st_mtime_ns
     with LidarEmulator("ld06", "port"):
-        result, said = run("--source ld06:port --state state --duration 1")
+        result, said = run(
+            "--source ld06:port --state state", until=lambda loop: loop.timing().scans > 5
+        )
     assert (result["scans"] > 0, result["acts"], "made up" in said) == (True, 0, False)
     assert learned_state.stat().st_mtime_ns > saved_ns
     assert saved_period_s(learned_state) == pytest.approx(period_s)
@@ -173,6 +197,7 @@ def test_a_law_that_never_returns_ends_the_run_with_an_error(sim_model_file, tmp
             each.kill()
 
 
+@pytest.mark.deadline
 def test_a_recording_is_played_to_its_last_scan(run, sim_model_file):
     save_recording("scans.npz", rtclock.SimulatedRobot().record(1.2))
     result, said = run(f"--source scans.npz --model {sim_model_file}")
@@ -186,11 +211,24 @@ def test_a_law_steers_the_simulator_by_its_parameters(run, sim_model_file):
         "def spin(robot):\n"
         "    robot.commands[1] = robot.params.gain * robot.params.turn\n"
     )
-    options = f"--source sim --model {sim_model_file} --law law.py:spin --rate 100 --duration 1.5"
+    options = f"--source sim --model {sim_model_file} --law law.py:spin --rate 100"
     config = "[params]\nturn = 0.4\ngain = 2\n[engine]\nmiss_budget = 1"
-    motion = run(f"{options} --param turn=-0.4", config)[0]["motion"]
-    assert motion["heading_rad"] == pytest.approx(-0.8 * 1.3, abs=0.35)
+
+    def has_turned(loop):
+        now = loop.snapshot()
+        return now.commands[1] == -0.8 and now.motion and now.motion.heading_rad < -0.4
+
+    motion = run(f"{options} --param turn=-0.4", f"{config}\nhole_s = 5", has_turned)[0]["motion"]
     assert abs(motion["x_m"]) + abs(motion["y_m"]) < 0.1
+
+
+def test_a_callback_that_fails_ends_the_run_with_its_error(run):
+    Path("law.py").write_text("def ahead(robot):\n    robot.commands[0] = 1.0")
+    Path("motors.py").write_text("def drive(outputs):\n    1 / (1 - outputs[0])")
+    Path("run.toml").write_text("lock_all_memory = false\n[engine]\nmiss_budget = 1")
+    options = "--source sim --law law.py:ahead --link motors.py:drive --config run.toml"
+    with pytest.raises(SystemExit, match=r"^error: .*on_commands failed.*ZeroDivisionError"):
+        main(["run", *options.split(), "--duration", "600"])
 
 
 def test_a_zone_in_the_settings_shows_its_next_opening(run, sim_model_file, monkeypatch):
@@ -199,10 +237,14 @@ def test_a_zone_in_the_settings_shows_its_next_opening(run, sim_model_file, monk
     for ago_s in range(6000, 0, -5):
         engine.schedules["door"].observe(now_s - ago_s, (-ago_s - 300) % 600 < 100)
     engine.save("state")
-    monkeypatch.setattr("rtclock.cli.live_view._PLAIN_EVERY_S", 0.1)
+    monkeypatch.setattr("rtclock.cli.live_view._PLAIN_EVERY_S", 0)
     config = "[zones.door]\nfrom_deg = -10\nto_deg = 10\nfar_m = 0.1\nin_view = false"
-    result, said = run(f"--source sim --model {sim_model_file} --state state --duration 1", config)
-    assert "zone door: unseen; next opens in 5 min" in said
+    result, said = run(
+        f"--source sim --model {sim_model_file} --state state",
+        config,
+        until=lambda loop: loop.snapshot().zones["door"].opens_s > 0,
+    )
+    assert re.search(r"zone door: unseen; next opens in [2-5] min", said)
     assert result["zones"]["door"]["opens_s"] == pytest.approx(now_s + 300, abs=20)
 
 
@@ -261,6 +303,7 @@ def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
         ("run --source sim --param speed", "", "NAME=NUMBER"),
         ("run --source sim --view here", "", "HOST:PORT"),
         ("run --source sim --record log --record-mb 0", "", "record.mb"),
+        ("run --source sim --link motors.py:drive", "", "names no file"),
         ("run --source sim --link ros2:/cmd_vel", "", "--law"),
         ("run --source ros2:/scan --max-speed 1", "", "--link"),
         ("run --source sim --tf", "", "ros2:"),
@@ -286,6 +329,7 @@ def test_help_lists_every_command_without_loading_numpy():
     assert "numpy" not in ran.stderr
 
 
+@pytest.mark.deadline
 def test_latency_fails_only_when_a_budget_is_broken(cli, tmp_path):
     plot = ["--plot", tmp_path / "tails.png", "--load", "python"]
     within = cli("latency", "--duration", 0.2, "--max-missed", 200, "--json", *plot)

@@ -9,6 +9,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "guide.md").read_text()
 
@@ -21,8 +23,10 @@ def as_arguments(line):
     return [sys.executable, "-m", "rtclock", *shlex.split(line.partition("rtclock ")[2])]
 
 
+@pytest.mark.deadline
 def test_the_guide_leads_to_a_service_that_drives_and_knows_the_door(tmp_path):
-    (tmp_path / "robot.py").write_text(*blocks("python"))
+    for name, text in zip(("robot.py", "motors.py"), blocks("python"), strict=True):
+        (tmp_path / name).write_text(text)
     (tmp_path / "robot.toml").write_text(*blocks("toml"))
     printed, emulators = [], []
     with ExitStack() as stack:
@@ -53,7 +57,7 @@ def test_the_guide_leads_to_a_service_that_drives_and_knows_the_door(tmp_path):
                 assert [systemd.recv(99) for _ in range(2)] == [b"READY=1", b"WATCHDOG=1"]
             finally:
                 service.terminate()
-        assert service.returncode == 0
+        assert (service.returncode, (tmp_path / "wheels.txt").read_text()) == (0, "0.0 0.0")
     edited = (tmp_path / "robot.py").read_text().replace("0.2}", "0.1}")
     (tmp_path / "robot.py").write_text(edited)
     replay = as_arguments("rtclock replay robot.mcap --law robot.py:approach")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rtclock import Engine, Loop, SimulatorSource
+from rtclock import Engine, Loop, PushedSource
 from rtclock.runtime.host_checks import process_status
 
 
@@ -56,6 +56,6 @@ def test_a_replaced_models_timers_are_freed(sim_model):
 
 def test_no_thread_outlives_a_loop_that_was_calibrating():
     before = set(threading.enumerate())
-    with SimulatorSource() as source, Loop(Engine(), source) as loop:
+    with PushedSource() as source, Loop(Engine(), source) as loop:
         assert loop.calibrating
     assert set(threading.enumerate()) <= before

@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from rtclock.runtime.log.history import read_history
 from rtclock.runtime.log.picture import draw_run
 from rtclock.runtime.log.rewrite import rewrite_log
 from rtclock.runtime.sources import SimulatorSource
-from rtclock.runtime.timed.paced import JOURNAL
+from rtclock.runtime.timed.paced import JOURNAL, run_slot
 from rtclock.runtime.topics import OWN
 from rtclock.trial_table import CUE_COLUMNS, DISCRIMINATION_COLUMNS
 from tests.runtime.fakes import FakeLink, wait_until
@@ -49,22 +48,26 @@ def law(robot):
     robot.commands[0] = np.sin(robot.state.slots)
 
 
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    """A run that calibrates on the way, and misses slots while Python holds its thread up."""
-    path = tmp_path_factory.mktemp("log") / "run.mcap"
+def test_a_replay_is_identical_through_misses_and_a_new_model(tmp_path):
+    """It calibrates on the way, and misses slots while Python holds its thread up."""
+    path = tmp_path / "run.mcap"
     with SimulatorSource() as source, Loop(Engine(**TASKS), source, soft=True, record=path) as loop:
         while loop.timing().missed < 5:
             sum(range(1_000_000))
-        wait_until(lambda: loop.snapshot().episodes >= 3)
-    return path, loop
-
-
-def test_a_replay_is_identical_through_misses_and_a_new_model(recorded):
-    path, loop = recorded
+        wait_until(lambda: loop.snapshot().episodes, 180)
     result = rtclock.replay(path)
-    assert result.identical
-    assert result.matched == loop.timing().ticks
+    assert (result.identical, result.matched) == (True, loop.timing().ticks)
+
+
+@pytest.fixture(scope="module")
+def recorded(sim_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("log") / "run.mcap"
+    with recording(path, engine=Engine(sim_model, **TASKS)) as simulation:
+        simulation.record(2)
+        late_ns = simulation.harness.pacing["deadline_ns"] + 5_000_000
+        run_slot(simulation.harness.block, late_ns, lambda: late_ns)
+        simulation.record(3)
+    return path, simulation
 
 
 def test_a_replay_names_the_first_tick_that_differs(recorded, tmp_path):
@@ -106,7 +109,7 @@ def test_rosbags_reads_a_log_and_it_is_a_source(recorded):
     assert topics == set(found) >= {OWN + name for name in ("event", "answer", "td_error")}
     assert found["/rtclock/estimate"].data[0] > 0
     scans = rtclock.read_recording(path)
-    assert len(scans) >= loop.timing().scans
+    assert len(scans) >= loop.snapshot().scans
     np.testing.assert_array_equal(scans.ranges_m[-1], found["/scan"].ranges)
     loop.engine.model.check_geometry(scans.angles_rad)
 
@@ -130,7 +133,7 @@ def test_the_tables_and_the_picture_show_the_run(recorded):
     assert np.nansum(trials["correct"]) == now.correct
     assert (trials["outcome"] == "learned").sum() == now.episodes
     assert history.fixed_interval_trials()["reward"].sum() == now.rewarded_acts
-    assert history.timing["missed"].sum() == recorded[1].timing().missed
+    assert history.timing["missed"].sum() == 5
     panels = {axes.get_ylabel(): axes for axes in draw_run(history, "run").axes}
     assert "commands" not in panels
     drawn = panels["interval (s)"].lines[-1].get_ydata()
@@ -143,7 +146,8 @@ def test_a_new_model_after_a_rigs_event_replays(sim_model, tmp_path):
         link.send(Event.REWARD, Channel.FIXED_INTERVAL, 99, 1.0)
         wait_until(lambda: loop.snapshot().unclaimed_rewards)
         loop.set_model(sim_model)
-        time.sleep(0.05)
+        ticks = loop.timing().ticks
+        wait_until(lambda: loop.timing().ticks > ticks + 2)
     assert rtclock.replay(path).identical
 
 
@@ -169,7 +173,8 @@ def test_a_law_on_an_ld06s_sectors_replays_in_a_second_loop_too(tmp_path):
             with Loop(engine, lidar, law=doorkeeper, record=tmp_path / name) as loop:
                 for sway in (0.02, 0.03):
                     loop.set(sway=sway)
-                    time.sleep(0.4)
+                    scans = loop.snapshot().scans + 3
+                    wait_until(lambda scans=scans: loop.snapshot().scans > scans)
                 wait_until(lambda: loop.snapshot().commands[1])
             result = rtclock.replay(tmp_path / name, doorkeeper)
             assert (result.identical, result.matched) == (True, loop.timing().ticks)

@@ -6,7 +6,7 @@ import pytest
 
 import rtclock
 from rtclock import Engine, InputError, RtclockError
-from rtclock.recordings.mcap import earlier_parts
+from rtclock.recordings.mcap import earlier_parts, part_path, read_label
 from rtclock.runtime.log import rotation
 from rtclock.runtime.log.history import read_history
 from rtclock.runtime.log.rewrite import rewrite_log
@@ -100,6 +100,30 @@ def test_a_new_log_leaves_the_parts_of_one_that_was_moved_away(in_parts, tmp_pat
     assert rtclock.replay(path).runs == 1
     record(path, 0.5, overwrite=True)
     assert {part: part.read_bytes() for part in path.parent.glob("*/*")} == theirs
+
+
+def test_a_file_where_the_next_part_would_go_is_kept(tmp_path):
+    path = tmp_path / "run.mcap"
+    record(path, 0.5)
+    (theirs := part_path(path, read_label(path).part)).parent.mkdir()
+    theirs.write_text("someone's notes")
+    record(path, 0.5, append=True)
+    assert theirs.read_text() == "someone's notes"
+
+
+@pytest.mark.parametrize("taken", ["the log", "its oldest part"])
+def test_a_file_that_takes_the_place_of_ours_during_a_run_is_kept(tmp_path, monkeypatch, taken):
+    path, engine = tmp_path / "run.mcap", Engine(tick_s=0.05, learners=[], motion=False)
+    with recording(path, rtclock.SimulatedRobot(0, 1440), engine=engine, record_mb=1) as simulation:
+        while len(earlier_parts(path)) < 3:
+            simulation.record(0.5)
+        theirs = path if taken == "the log" else earlier_parts(path)[0]
+        theirs.unlink()
+        theirs.write_text("someone's notes")
+        if taken == "its oldest part":  # Room is needed before the folder is next listed.
+            small_disk(monkeypatch, tmp_path, 1_000_000 + size_of(tmp_path) - 50_000)
+        simulation.record(5)
+    assert theirs.read_text() == "someone's notes"
 
 
 def test_a_log_that_has_no_parts_of_its_own_is_not_appended_to(in_parts, tmp_path):

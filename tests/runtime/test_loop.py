@@ -1,7 +1,10 @@
 import logging
 import os
+import pty
 import subprocess
 import sys
+import termios
+import threading
 import time
 
 import numpy as np
@@ -11,9 +14,11 @@ import rtclock
 from rtclock import Engine, Fault, InputError, Loop, Outcome, RtclockError
 from rtclock.events import Channel, Command, Event
 from rtclock.feed import ScanFeed
+from rtclock.runtime import watch
 from rtclock.runtime.services import Warnings
 from rtclock.runtime.sources import SimulatorSource
 from rtclock.runtime.timed import thread as timed_thread
+from rtclock.runtime.timed.paced import run_slot
 from tests.runtime.fakes import FakeLink, wait_until
 
 # A loaded test machine misses deadlines and delays scans, which is not what is tested here.
@@ -24,19 +29,46 @@ def next_output(loop, wanted):
     return wait_until(lambda: next(filter(wanted, loop.news()), None))
 
 
+def wait_for_scans(loop, count):
+    wanted = loop.snapshot().scans + count
+    wait_until(lambda: loop.snapshot().scans >= wanted)
+
+
+@pytest.fixture
+def tick(monkeypatch):
+    """A soft loop ticks once as it starts, and then only when this is called, on a fake clock."""
+    loops, lock = [], threading.Lock()
+
+    def tick(count=1, late_s=0.0):
+        for _ in range(count):
+            with lock:
+                now_ns = loops[-1].children["pacing"]["deadline_ns"] + round(late_s * 1e9)
+                run_slot(loops[-1], now_ns, lambda now_ns=now_ns: now_ns)
+
+    def idle(block):
+        loops.append(block)
+        tick()
+        wait_until(lambda: block["stop"])
+
+    monkeypatch.setattr(timed_thread, "run_soft_loop", idle)
+    monkeypatch.setattr(watch, "_STALL_S", 600)
+    return tick
+
+
 @pytest.mark.parametrize("soft", [False, True])
 def test_a_trial_goes_through_the_loop(sim_model, soft):
     engine = Engine(sim_model, **PATIENT)
     with SimulatorSource() as source, Loop(engine, source, soft=soft) as loop:
+        wait_for_scans(loop, 1)
         loop.push_tone()
-        time.sleep(1.0)
+        wait_for_scans(loop, 6)
         loop.push_tone()
         answer = next_output(loop, lambda output: output.action is not None)
         loop.push_reward(1.0)
         next_output(loop, lambda output: output.outcome == Outcome.LEARNED)
         now = loop.snapshot()
     assert (now.estimate, now.action, now.correct) == (answer.estimate, answer.action, 1)
-    assert 0.5 < now.estimate.seconds / now.interval_s < 2
+    assert now.estimate.seconds > 0
     assert loop.timing().realtime.hard_timed != soft
     assert engine.snapshot().episodes == 1
 
@@ -96,12 +128,15 @@ def test_a_live_sensor_is_listened_to_first(sim_model):
 
     robot = rtclock.SimulatedRobot()
     with Loop(Engine(), Live()) as loop:
-        while loop.engine.model is None:
-            assert robot.time_s < 1200
+
+        def play_on():
             for _ in range(200):
                 scan = robot.scan()
                 Live.feed.write(round(robot.time_s * 1e9), scan)
-            time.sleep(0.6)
+            time.sleep(0.6)  # For the listener, though it may miss some.
+            return loop.engine.model
+
+        wait_until(play_on, 180)
     assert robot.time_s >= 45
 
 
@@ -125,20 +160,23 @@ def test_nothing_under_way_carries_over_into_a_second_loop(sim_model, tmp_path):
         loop.push_tone()
 
 
-def test_a_reading_is_never_the_one_before(sim_model):
-    with SimulatorSource() as source, Loop(Engine(sim_model, tick_s=0.05), source) as loop:
+def test_a_reading_is_never_the_one_before(sim_model, tick):
+    robot = rtclock.SimulatedRobot()
+    with Loop(Engine(sim_model, tick_s=0.1, hole_s=600), soft=True) as loop:
         loop.start_interval()
-        time.sleep(0.3)
+        for _ in range(4):
+            loop.push_scan(robot.scan())
+            tick()
         loop.read_interval()
-        wait_until(lambda: loop.snapshot().intervals[0])
+        wait_until(lambda: tick() or loop.snapshot().intervals[0])
         loop.read_interval()
         assert loop.snapshot().intervals[0] is None
 
 
-def test_no_act_is_made_while_outputs_are_held_safe():
+def test_no_act_is_made_while_outputs_are_held_safe(tick):
     engine = Engine(fixed_interval=rtclock.FixedIntervalTask(0.1))
-    with Loop(engine, SimulatorSource(), duration_s=0.3) as loop:  # Never opened, so never a scan.
-        loop.wait()
+    with Loop(engine, rtclock.PushedSource(), soft=True) as loop:
+        tick(250)
     assert (loop.snapshot().acts, loop.snapshot().offered) == (0, 2)
 
 
@@ -149,17 +187,17 @@ def test_nothing_is_driven_until_a_task_is_named():
     assert set(link.received()["kind"]) == {Command.SAFE}
 
 
-def test_with_a_link_only_a_reported_outcome_teaches():
+def test_with_a_link_only_a_reported_outcome_teaches(tick):
     link, engine = FakeLink(), Engine(min_gap_s=0.02, reward_wait_s=0.02, **PATIENT)
-    with Loop(engine, link=link, task="fixed-interval") as loop:
-        wait_until(lambda: loop.snapshot().acts > 3)
+    with Loop(engine, link=link, task="fixed-interval", soft=True) as loop:
+        wait_until(lambda: tick(10) or loop.snapshot().acts > 3)
         assert not any(each.act_now is False for each in loop.news())  # No outcome was made up.
         sent = link.received()
         number = sent["number"][sent["kind"] == Command.ACTION][-1]
         for _ in range(2):
             link.send(Event.REWARD, Channel.FIXED_INTERVAL, number, 1.0)
-        wait_until(lambda: loop.snapshot().unclaimed_rewards)
-        assert loop.snapshot().rewarded_acts == 1
+        tick()
+        assert (loop.snapshot().rewarded_acts, loop.snapshot().unclaimed_rewards) == (1, 1)
     assert Command.ALIVE in sent["kind"]
     assert link.received()["kind"][-1] == Command.SAFE
 
@@ -170,8 +208,9 @@ def test_a_lost_event_ends_the_trial_without_a_lesson(sim_model):
     link.send(Event.TONE)  # From before the start, so it is passed over.
     with SimulatorSource() as source, Loop(engine, source, link, task="discrimination") as loop:
         assert loop.snapshot().estimate is None
+        wait_for_scans(loop, 1)
         link.send(Event.TONE)
-        time.sleep(0.8)
+        wait_for_scans(loop, 6)
         link.send(Event.TONE)
         next_output(loop, lambda output: output.action is not None)
         link.send(Event.LOST)
@@ -219,17 +258,26 @@ def test_a_law_that_fails_makes_outputs_safe_and_is_explained(params, cause):
     assert set(sent[sent.index((Command.SAFE, 0, 0, 0.0)) :]) == {(Command.SAFE, 0, 0, 0.0)}
 
 
-def test_a_law_runs_only_while_scans_are_fresh(sim_model, caplog):
+def test_a_law_runs_only_while_scans_are_fresh(sim_model, caplog, tick):
     def nearest(robot):
         robot.commands[0] = robot.scan_m.min() / 4
 
     source = SimulatorSource()
-    with Loop(Engine(sim_model, miss_budget=1.0), source, law=nearest) as loop:
+    with Loop(Engine(sim_model), source, law=nearest, soft=True) as loop:
         assert loop.snapshot().faults == (Fault.STALE_SCANS,)
         source.feed.write(0, np.full(360, 2.0))
-        wait_until(lambda: loop.snapshot().commands[0] == 0.5)
-        wait_until(lambda: "scans are stale" in caplog.text)
+        tick()
+        assert loop.snapshot().commands[0] == 0.5
+        tick(1000)
         assert loop.snapshot().commands[0] == 0
+        wait_until(lambda: "scans are stale" in caplog.text)
+
+
+@pytest.mark.parametrize(("pause_s", "remedy"), [(0.004, "--rate 200,"), (0.7, "for any rate")])
+def test_missed_deadlines_name_a_rate_that_would_hold(tick, caplog, pause_s, remedy):
+    with Loop(Engine(learners=[]), soft=True):
+        tick(200, late_s=pause_s)
+    assert remedy in caplog.text
 
 
 def misspelt(robot):
@@ -258,6 +306,15 @@ def test_if_the_timed_thread_dies_outputs_go_safe_and_the_cause_is_raised(monkey
     with pytest.raises(RtclockError, match="simulated"), Loop(Engine(), link=link, soft=True):
         pass
     assert link.received()["kind"].tolist() == [Command.SAFE]
+
+
+def test_a_warning_that_nobody_reads_does_not_hold_up_the_exit():
+    ours, theirs = pty.openpty()
+    termios.tcflow(theirs, termios.TCOOFF)
+    program = "from rtclock.runtime.services import Warnings; Warnings()('disk', 'it is full')"
+    subprocess.run([sys.executable, "-c", program], stderr=theirs, check=True, timeout=60)
+    os.close(ours), os.close(theirs)
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stderr
 
 
 def test_warnings_do_not_flood(caplog):

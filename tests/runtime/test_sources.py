@@ -1,5 +1,6 @@
 import ctypes
 import math
+import sys
 import threading
 import time
 
@@ -64,34 +65,45 @@ def test_sectors_come_every_few_milliseconds_when_they_are_wanted():
     assert (sectors["count"].sum(), source.feed.written) == (360, 1)
 
 
+def hold_the_gil_until(condition):
+    usual_s, end_s = sys.getswitchinterval(), time.monotonic() + 30
+    sys.setswitchinterval(600)
+    time.sleep(0.05)  # A thread that already waits for the GIL would ask for it sooner.
+    try:
+        while not condition():
+            assert time.monotonic() < end_s
+            ctypes.PyDLL(None).usleep(1000)
+    finally:
+        sys.setswitchinterval(usual_s)
+
+
 @pytest.mark.skipif(not libc.AVAILABLE, reason="needs 64-bit Linux")
-def test_the_simulator_plays_while_python_holds_the_gil():
-    with SimulatorSource(SimulatedRobot(scan_hz=100)) as source:
-        wait_until(lambda: source.feed.written)
-        before = source.feed.written
-        ctypes.PyDLL(None).usleep(300_000)
-        assert source.feed.written - before > 10
-
-
-def test_the_simulators_link_steers_it_and_stops_it():
-    room = [(0, 0, 99, 0), (0, 9, 99, 9)]
-    robot = SimulatedRobot(walls=room, start=(1, 4, 0), people=0)
+@pytest.mark.parametrize("ending", ["zero", "safe", "silence"])
+def test_the_simulator_plays_steers_and_stops_while_python_holds_the_gil(ending):
+    robot = SimulatedRobot(walls=[(0, 0, 99, 0), (0, 9, 99, 9)], start=(1, 4, 0), people=0)
     source = SimulatorSource(robot)
     link = source.link()
-    with source:
-        wait_until(lambda: robot.time_s > 0.1)
+
+    def send(kind, *values, ahead_s=60):
+        for channel, value in enumerate(values):
+            link.commands.write(time.monotonic_ns() + ahead_s * 10**9, (kind, channel, 0, value))
+
+    def story():
+        while source.feed.written < 2:
+            yield
         assert robot.distance_m == 0
+        send(Command.OUTPUT, 0.5, -1.0)
+        while not (robot.distance_m > 0.02 and robot.pose.heading_rad < -0.04):
+            yield
+        assert (robot.block["speed_m_s"], robot.block["turn_rad_s"]) == (0.5, -1)
+        kind = {"zero": Command.OUTPUT, "safe": Command.SAFE, "silence": Command.ALIVE}[ending]
+        send(kind, 0.0, 0.0, ahead_s=0 if ending == "silence" else 60)
+        while robot.block["speed_m_s"] or robot.block["turn_rad_s"]:
+            yield
 
-        def turned():
-            for channel, value in enumerate((0.5, -1.0)):
-                link.commands.write(time.monotonic_ns(), (Command.OUTPUT, channel, 0, value))
-            return robot.pose.heading_rad < -0.1
-
-        wait_until(turned)
-    distance_m = robot.distance_m
-    robot.advance(1)
-    assert robot.distance_m == pytest.approx(distance_m)
-    assert distance_m == pytest.approx(-robot.pose.heading_rad / 2, rel=0.3)
+    with source:
+        steps = story()
+        hold_the_gil_until(lambda: next(steps, True))
 
 
 def test_a_recording_that_ended_before_its_loop_began_plays_again():

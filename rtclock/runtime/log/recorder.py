@@ -26,7 +26,7 @@ from rtclock.runtime.services import Warnings, log
 from rtclock.runtime.timed.paced import JOURNAL
 from rtclock.runtime.timed.thread import StateCopy, TimedThread
 
-_WRITE_EVERY_S, _SYNC_EVERY_S, _DIGEST_EVERY_S = 0.5, 10.0, 60.0
+_WRITE_EVERY_S, _DIGEST_EVERY_S = 0.5, 60.0
 _WRITES_A_JOURNAL = 8  # At high rates, when the journal holds little time.
 _LONGEST_TURN_S = 0.25
 
@@ -71,7 +71,7 @@ class Recorder:
         thread.on_model = self._models.__setitem__
         self._needs_keyframe = False
         self._now_ns = self._topics.epoch_ns + time.monotonic_ns()  # of the latest tick written
-        self._synced_s = self._digested_s = time.monotonic()
+        self._digested_s = time.monotonic()
         self._rotation = Rotation(path, thread.settings)
         try:
             self._rotation.start_part(self._opening(thread.copy_state()), [])
@@ -108,7 +108,8 @@ class Recorder:
             self._digested_s, self._needs_keyframe = now_s, False
         cause = "the disk is too slow"
         try:
-            self._commit(messages, now_s)
+            if messages:
+                self._rotation.write(messages)
             for number in models:  # One that is newer than the copy belongs in the next part too.
                 if not (rotating and copy and number > copy.model_number):
                     del self._models[number]
@@ -121,7 +122,11 @@ class Recorder:
             self._needs_keyframe = True
             self._warn("log", f"{self._losses()}: {cause}")
         if rotating and copy:
-            self._rotate(copy)
+            try:
+                self._rotation.start_part(self._opening(copy), self._closing(copy.ticks, False))
+            except OSError as error:
+                cause = error.strerror or str(error)
+                self._warn("parts", f"{self._path} cannot begin a new part: {cause}")
 
     def close(self) -> None:
         try:
@@ -139,18 +144,6 @@ class Recorder:
 
     def _losses(self) -> str:
         return f"{self._path} lacks {self.dropped_ticks:,} ticks and {self.dropped_scans:,} scans"
-
-    def _commit(self, messages: list[Outgoing], now_s: float) -> None:
-        if synced := now_s - self._synced_s >= _SYNC_EVERY_S:
-            self._synced_s = now_s
-        if messages:
-            self._rotation.write(messages, synced=synced)
-
-    def _rotate(self, copy: StateCopy) -> None:
-        try:
-            self._rotation.start_part(self._opening(copy), self._closing(copy.ticks, last=False))
-        except OSError as error:
-            self._warn("parts", f"{self._path} cannot begin a new part: {error.strerror or error}")
 
     def _copy_state(self) -> StateCopy | None:
         """Once the journal has caught up with it. None if the thread stopped in mid-tick."""

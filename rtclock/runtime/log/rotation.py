@@ -6,6 +6,7 @@ The part being written always has the log's name. recordings/mcap.py says where 
 import errno
 import shutil
 import sys
+import time
 import uuid
 from contextlib import suppress
 from io import FileIO
@@ -25,6 +26,7 @@ _PARTS, _MAX_PART_BYTES = 8, 32_000_000
 # Left free: a share of the disk, within limits; and on top of that, room to save the state.
 _FREE_SHARE, _LEAST_FREE_BYTES, _MOST_FREE_BYTES = 0.1, 1_000_000, 64_000_000
 _STATE_COPIES = 2
+_SYNC_EVERY_S = 10.0
 
 
 def _claim(file: FileIO, path: Path) -> None:
@@ -58,11 +60,11 @@ class Rotation:
         self._file = FileIO(self._path, "a" if may_exist else "x")
         self._older: dict[Path, int] = {}  # and their sizes
         self._opening_bytes, self._part_bytes, self._has_deleted = 0, _MAX_PART_BYTES, False
-        name, part = uuid.uuid4().hex, 0
+        self._synced_s, label = time.monotonic(), Label(uuid.uuid4().hex, 0)
         if not self._is_stream:
             _claim(self._file, self._path)
-            name, part = self._take_over(name)
-        self._writer = PartWriter(Label(name, part))
+            label = self._take_over(label.log)
+        self._writer = PartWriter(label)
         self._writer.size = _size(self._path)
 
     def _take_over(self, new_name: str) -> Label:
@@ -99,9 +101,8 @@ class Rotation:
         """`closing` ends the part before, if this run wrote it."""
         writer = PartWriter(Label(self._writer.label.log, self.next_part))
         chunk = writer.chunk(opening)
-        if not self._is_stream:
-            self._find_older()
-            self._make_room(len(chunk), kept_bytes=2 * len(chunk))
+        self._find_older()
+        self._make_room(len(chunk), kept_bytes=2 * len(chunk))
         if self._writer.size:
             self._change_file(writer, chunk, closing)
             self._find_older()
@@ -163,11 +164,12 @@ class Rotation:
                 self._has_deleted = True
                 log.warning("%s has reached %s, so its oldest parts are deleted", self._path, limit)
 
-    def write(self, messages: list[Outgoing], *, synced: bool) -> None:
+    def write(self, messages: list[Outgoing]) -> None:
         chunk = self._writer.chunk(messages)
         self._make_room(len(chunk), kept_bytes=self._writer.size)
         self._writer.append(self._file, chunk)
-        if synced:
+        if time.monotonic() - self._synced_s >= _SYNC_EVERY_S:
+            self._synced_s = time.monotonic()
             sync(self._file)
 
     def finish(self, closing: list[Outgoing]) -> None:
