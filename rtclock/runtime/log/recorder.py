@@ -31,6 +31,11 @@ _WRITES_A_JOURNAL = 8  # At high rates, when the journal holds little time.
 _LONGEST_TURN_S = 0.25
 
 
+def _unmarked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """NumPy would warn that it cannot save a layout's marks."""
+    return {name: each.view(drop_metadata(each.dtype)) for name, each in arrays.items()}
+
+
 class _Backlog:
     """The items of a ring that have been read and not yet written. They are consecutive."""
 
@@ -198,9 +203,9 @@ class Recorder:
             "law": law and msgspec.to_builtins(LoggedLaw.of(law)),
         }
         arrays = {"tick": np.empty(0, JOURNAL), "out": engine.block.over(copy.bytes)["out"]}
-        arrays = {name: each.view(drop_metadata(each.dtype)) for name, each in arrays.items()}
         self._topics.repeat_all()
-        return [self._blob(format.HEADER, pack_archive(settings, arrays)), *self._keyframe(copy)]
+        header = pack_archive(settings, _unmarked(arrays))
+        return [self._blob(format.HEADER, header), *self._keyframe(copy)]
 
     def _closing(self, ticks: int, last: bool) -> list[Outgoing]:
         return [self._blob(format.END, pack(End(ticks, last)))]
@@ -216,5 +221,5 @@ class Recorder:
         timer = TimerBank(copy.model, 0).timer
         arrays = keyframe_of(self._thread.engine, copy.bytes, timer.block if timer else None)
         settings = {"ticks": copy.ticks, "model": copy.model_number if copy.model else None}
-        keyframe = self._blob(format.KEYFRAME, format.pack_keyframe(settings, arrays))
+        keyframe = self._blob(format.KEYFRAME, format.pack_keyframe(settings, _unmarked(arrays)))
         return [*self._model(copy.model_number, copy.model), keyframe]
