@@ -97,7 +97,8 @@ def _open(settings: "RunSettings", stack: ExitStack) -> "Loop":
     link: Any = None
     if settings.source:
         angles_rad = _model_angles(settings, model) if is_ros(settings.source) else None
-        source = stack.enter_context(open_source(settings.source, settings.sensor, angles_rad))
+        opening = open_source(settings.source, settings.sensor, angles_rad, drives=bool(law))
+        source = stack.enter_context(opening)
     if is_ros(settings.link):
         link = _open_ros_link(settings, stack)
     elif settings.link:

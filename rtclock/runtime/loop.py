@@ -113,7 +113,8 @@ class Loop(Controls):
             self.engine.in_loop = True
             stack.callback(self._give_engine_back)
             self._scans_before = int(self.engine.block["out"]["scans"])
-            self._timed = TimedThread(self.engine, self.options, feed, self.link, self.law)
+            wiring = self.engine, self.options, feed, self.link, self.law, self.source
+            self._timed = TimedThread(*wiring)
             self._timed.compile_threads()
             self._start(self._timed, stack)
             self._stack = stack.pop_all()

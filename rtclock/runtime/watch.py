@@ -42,7 +42,7 @@ class Watch:
             if self._unclaimed < (unclaimed := entries["out"]["unclaimed_rewards"][-1]):
                 self._unclaimed = unclaimed
                 self._warn("reward", "a reward came when no action awaited one, and was not used")
-        elif self._thread.running:
+        elif self._thread.running and not self._thread.paused:
             # Counted in looks, because a suspended process finds its clock far on when it wakes.
             self._idle_looks += 1
             if self._idle_looks * POLL_S > _STALL_S + self._thread.engine.settings.tick_s:

@@ -75,7 +75,7 @@ class Recorder:
         self._models: dict[int, TimeModel | None] = {}  # not yet written
         thread.on_model = self._models.__setitem__
         self._needs_keyframe = False
-        self._now_ns = self._topics.epoch_ns + time.monotonic_ns()  # of the latest tick written
+        self._now_ns = self._topics.now_ns()  # of the latest tick written
         self._digested_s = time.monotonic()
         self._rotation = Rotation(path, thread.settings)
         try:
