@@ -117,7 +117,9 @@ class Transforms:
     def mounting(self, frame: str, base: str | None = None) -> Placement:
         """In `base`; or in the topmost base_link or base_footprint above, whatever its prefix."""
         if not base:
-            bases = [each for each in self._lineage(frame.strip("/")) if is_base(each)]
+            own, *above = self._lineage(frame.strip("/"))  # A lidar_base_link is not the robot's.
+            bases = [own] * (own.rpartition("/")[2] in _USUAL_BASES)
+            bases += [each for each in above if each.endswith(_USUAL_BASES)]
             if not bases:
                 raise NoTransformError(
                     f"no transform leads from {frame} to {_USUAL_BASES[0]}{self._found()}"
@@ -165,10 +167,6 @@ class Transforms:
         (from_m, from_turn), (to_m, to_turn) = _checked(before), _checked(after)
         place_m = _moved(from_m, _moved(to_m, from_m, -1), share)
         return place_m, _between(from_turn, to_turn, share)
-
-
-def is_base(frame: str) -> bool:
-    return frame.endswith(_USUAL_BASES)
 
 
 def static_topics(scan_topic: str) -> list[str]:

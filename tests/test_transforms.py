@@ -40,6 +40,8 @@ def test_the_mounting_is_followed_up_to_the_base_and_no_further():
 def test_errors_name_what_was_found():
     with pytest.raises(NoTransformError, match=r"camera to base_link.*laser, plate"):
         fixed(*ROBOT).mounting("camera")
+    with pytest.raises(NoTransformError):
+        Transforms().mounting("lidar_base_link")
     with pytest.raises(NoTransformError, match="frames are a, b"):
         fixed(step("a", "b"), step("b", "a")).lookup("map", "a")
     with pytest.raises(rtclock.InputError, match="tilted"):

@@ -36,6 +36,5 @@ class ScanCollector:
         stamps_ns = np.array(self._stamps_ns, np.int64)
         feed, times_s = self._feed, (stamps_ns - stamps_ns[:1]) / 1e9
         ranges_m = np.frombuffer(self._ranges.copy(), np.float32).reshape(-1, feed.angles_rad.size)
-        return Recording(
-            times_s, ranges_m, feed.angles_rad, tuple(feed.offset_m.tolist()), feed.spin
-        )
+        ahead_m, left_m = feed.offset_m.tolist()
+        return Recording(times_s, ranges_m, feed.angles_rad, (ahead_m, left_m), feed.spin)

@@ -7,7 +7,7 @@ from typing import Any
 
 from typing_extensions import Self
 
-from rtclock.engine.state import MAX_CUES
+from rtclock.engine.state import MAX_CUES, Blocked
 from rtclock.errors import InputError
 from rtclock.primitives.ring import RingReader
 from rtclock.ros.node import RosNode, is_best_effort, message_type, new_message, qos
@@ -39,12 +39,12 @@ class RosTopics:
             message_type(TOPICS[TF].kind)  # If it is missing, say so before a motor starts.
         self._publishers: dict[str, Any] = {}
         self._taken: list[str] = []
-        self._diagnosed_s, self._faults = 0.0, 0
+        self._diagnosed_s, self._troubles = 0.0, (0, 0)
 
     def __enter__(self) -> Self:
         loop, self._journal = self._loop, RingReader(self._loop.journal)
         feed = loop.source.feed if loop.source else None
-        self._messages = Messages(loop.settings, loop.law, feed, loop.source, self._odom_frame)
+        self._messages = Messages(loop.engine, loop.law, feed, loop.source, self._odom_frame)
         with ExitStack() as stack:
             node = stack.enter_context(self.node)
             for name, kind in self._outputs().items():
@@ -92,14 +92,14 @@ class RosTopics:
     def _publish(self) -> None:
         if not self.node.alive:
             return
-        messages, faults = self._messages, self._faults
+        messages, before = self._messages, self._troubles
         if len(entries := self._journal.drain()[1]):
             messages.follow_wall_clock()
             for time_ns, name, fields in messages.of(entries):
                 if name not in ACTIONS or messages.now_ns() - time_ns <= _ACTION_LIFE_NS:
                     self._send(name, fields)
-            self._faults = int(entries["out"]["faults"][-1])
-        if faults != self._faults or time.monotonic() - self._diagnosed_s >= _DIAGNOSTICS_S:
+            self._troubles = entries["out"]["faults"][-1], entries["out"]["blocked"][-1]
+        if before != self._troubles or time.monotonic() - self._diagnosed_s >= _DIAGNOSTICS_S:
             self._diagnosed_s = time.monotonic()
             header = header_of(self.node.now().nanoseconds, "")
             self._send(_DIAGNOSTICS, {"header": header, "status": [self._status()]})
@@ -123,7 +123,11 @@ class RosTopics:
         for trouble in troubles:
             self.node.warn(trouble, trouble)
         troubles += [health for health in healths.values() if health != "ok"]
+        why = loop.why_standing()
+        standing = [f"stands: {why}"] if why else []
+        is_amiss = troubles or now.blocked not in (Blocked.NOTHING, Blocked.OBSTACLE)
         values = healths | {
+            "blocked": now.blocked.name.lower(),
             "scans": timing.scans,
             "missed ticks": timing.missed,
             "lateness p99 (us)": round(timing.lateness_us.p99, 1),
@@ -133,9 +137,9 @@ class RosTopics:
         values |= {f"law: {name}": value for name, value in now.state.items()}
         levels = message_type("diagnostic_msgs/DiagnosticStatus")
         return {
-            "level": levels.ERROR if faults else levels.WARN if troubles else levels.OK,
+            "level": levels.ERROR if faults else levels.WARN if is_amiss else levels.OK,
             "name": f"{self.node.raw.get_name()}: loop",
             "hardware_id": self.node.raw.get_fully_qualified_name(),
-            "message": "; ".join(faults + troubles) or "ok",
+            "message": "; ".join(faults + troubles + standing) or "ok",
             "values": [{"key": key, "value": str(value)} for key, value in values.items()],
         }

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rtclock.engine.control_law import ControlLaw
+from rtclock.engine.engine import Engine
 from rtclock.engine.output import Motion, Output, Snapshot, ZoneStatus
-from rtclock.engine.settings import EngineSettings
+from rtclock.engine.parts.lane import explain
 from rtclock.engine.state import INPUT_EVENT, NO_SCAN, EngineEvent, News
 from rtclock.events import Channel, Event
 from rtclock.feed import ScanFeed
@@ -39,6 +40,7 @@ TOPICS = {
     TF: Topic("tf2_msgs/TFMessage", 0.2),
     OWN + "odom": Topic("nav_msgs/Odometry", 0.2),
     OWN + "commands": Topic(ROW, 0.0),
+    OWN + "blocked": Topic("std_msgs/String", 0.0),
     OWN + "state/*": Topic(NUMBER, 0.0),
     OWN + "params/*": Topic(NUMBER, 0.0),
     OWN + "zones/*/state": Topic("std_msgs/String", 0.0),
@@ -58,6 +60,7 @@ TOPICS = {
 }
 ACTIONS = {OWN + name for name in ("answer", "act", "cue_action")}
 SAMPLE_S = 0.1
+_CHANGES = News.FAULT | News.ZONE | News.BLOCKED  # Values are sent with these too.
 _NO_ESTIMATE = (math.nan, math.nan, math.nan, 0.0)
 _EVENT_NAMES = {kind.value: kind.name.lower() for kind in (*Event, *EngineEvent)}
 # The tick's news tells of these, once it has taken them.
@@ -89,15 +92,17 @@ class Messages:
 
     def __init__(
         self,
-        settings: EngineSettings,
+        engine: Engine,
         law: ControlLaw | None,
         feed: ScanFeed | None,
         source: Any,
         odom_frame: str = ODOM_FRAME,
     ) -> None:
-        self._settings, self._law, self._feed, self._source = settings, law, feed, source
+        self._engine, self._settings = engine, engine.settings
+        self._law, self._feed, self._source = law, feed, source
         self._odom_frame, self._clock = odom_frame, getattr(source, "clock", None)
-        self._state, self._params = (list(law.state), dict(law.params)) if law else ([], {})
+        self._state = list(law.state) if law else []
+        self._params = dict(law.params) if law else {}
         self._track, self._motion = Track(), b""
         self._sample, self._scan_ns = -1, 0
         self.follow_wall_clock()
@@ -123,11 +128,12 @@ class Messages:
         if mounting := getattr(self._source, "mounting", None):
             return mounting, mounting.base or self._source.frame or SENSOR_FRAME
         if self._feed and self._feed.offset_m.any():
-            return Placement(*self._feed.offset_m.tolist(), base="base_link"), "base_link"
+            x_m, y_m = self._feed.offset_m.tolist()
+            return Placement(x_m, y_m, base="base_link"), "base_link"
         return Placement(), SENSOR_FRAME
 
     def of(self, entries: np.ndarray) -> Iterator[Message]:
-        """`entries` are JOURNAL records. Values are sampled, and also sent with a fault or zone."""
+        """`entries` are JOURNAL records. Values are sampled, and what happens is always told."""
         yield from self._odometry(entries)
         outs = entries["out"]
         samples = (outs["time_s"] / SAMPLE_S).astype(np.int64)
@@ -136,7 +142,7 @@ class Messages:
         for index in np.flatnonzero(sampled | outs["news"] | entries["inputs"]["event_count"]):
             entry = entries[index]
             found = [*self._inputs(entry["inputs"]), *self._news(entry["out"])]
-            if sampled[index] or entry["out"]["news"] & (News.FAULT | News.ZONE):
+            if sampled[index] or entry["out"]["news"] & _CHANGES:
                 found += self._values(entry)
             yield from (Message(self.epoch_ns + int(entry["began_ns"]), *each) for each in found)
 
@@ -157,7 +163,8 @@ class Messages:
     def _pose(self, time_ns: int) -> Iterator[Message]:
         mounting, frame = self.mounting()
         header = header_of(self.epoch_ns + self._scan_ns, self._odom_frame)
-        odometry = self._track.fields(mounting) | {"header": header, "child_frame_id": frame}
+        odometry = self._track.fields(mounting)
+        odometry |= {"header": header, "child_frame_id": frame}
         yield Message(time_ns, OWN + "odom", odometry)
         yield Message(time_ns, TF, transform_of(header, frame, odometry["pose"]["pose"]))
 
@@ -170,6 +177,8 @@ class Messages:
         yield from ((OWN + name, {"data": float(value)}) for name, value in numbers.items())
         if self._law:
             yield OWN + "commands", _row(["outputs"], now.commands)
+            reason = now.blocked.name.lower(), explain(now.blocked, self._engine.block)
+            yield OWN + "blocked", {"data": ": ".join(filter(None, reason))}
         for name, zone in now.zones.items():
             yield f"{OWN}zones/{name}/state", {"data": zone.state.name.lower()}
             yield f"{OWN}zones/{name}/forecast", _row(ZoneStatus._fields[1:], zone[1:])

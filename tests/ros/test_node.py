@@ -108,9 +108,9 @@ def test_nan_is_no_return_unless_it_is_a_mask_beside_inf(peer):
         wait_until(lambda: np.isnan(next_scan(source)[1:39]).all())
 
 
-def mounted(yaw_deg, base="base_link"):
+def mounted(yaw_deg, base="base_link", left_m=0.2):
     half_rad = math.radians(yaw_deg) / 2
-    move = {"translation": {"y": 0.2}, "rotation": {"z": math.sin(half_rad)}}
+    move = {"translation": {"y": left_m}, "rotation": {"z": math.sin(half_rad)}}
     move["rotation"]["w"] = math.cos(half_rad)
     step = {"header": {"frame_id": base}, "child_frame_id": "laser", "transform": move}
     return new_message(kind("tf2_msgs/TFMessage"), {"transforms": [step]})

@@ -223,6 +223,18 @@ def test_a_log_keeps_where_its_sensor_sits_and_which_beams_were_not_measured(tmp
     assert np.isnan(scans.ranges_m[0, 0])
 
 
+def test_a_log_and_its_picture_say_why_the_law_stood(tmp_path):
+    def creep(robot):
+        robot.commands[0] = 1.0 * (robot.clearance(0.3) > 0.6)
+
+    with recording(path := tmp_path / "run.mcap", at_a_door(360, 60), creep, door_engine()) as run:
+        run.record(6)
+    said = [messages.decode(m.topic, m.data).data for m in messages_of(path) if "block" in m.topic]
+    assert {"nothing", "obstacle: an obstacle is in its lane"} <= set(said)
+    commands = draw_run(read_history(path), "run").axes[0]
+    assert "blocked by an obstacle" in commands.get_legend_handles_labels()[1]
+
+
 def test_scans_are_stamped_at_their_first_ray(door_run):
     time_ns, _, data = [m for m in messages_of(door_run[0]) if m.topic == format.SCAN][-1]
     scan = messages.decode(format.SCAN, data)

@@ -30,7 +30,7 @@ from rtclock.trial_table import (
 )
 
 _FLOATS = "time_s wall_s interval_s seconds low high td_error reward cue_reward"
-_SMALL = "news faults informative action outcome was_correct cues cue_action"
+_SMALL = "news faults blocked informative action outcome was_correct cues cue_action"
 _COUNTS = ("offered", "acts", "rewarded_acts", "skipped_cue_trials")  # from the log's start
 # The outputs that are kept. A log of another build may lack some, which are then 0.
 _OUT = layout(

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rtclock.engine.state import MAX_CUES, News
+from rtclock.engine.state import MAX_CUES, Blocked, News
 from rtclock.errors import printable
 from rtclock.perception.zones import ZoneState
 from rtclock.runtime.log.history import History
@@ -20,6 +20,12 @@ _RECENT_TRIALS = 20
 _PANEL_INCHES = 1.6
 _MOST_STATE_PANELS = 6  # Further names share them.
 _MOST_ZONES = 16
+_BLOCKED = {
+    Blocked.OBSTACLE: "an obstacle",
+    Blocked.VANISHED: "what vanished",
+    Blocked.UNSEEN: "a gap in the view",
+    Blocked.ITSELF: "itself",
+}
 
 
 def draw_run(history: History, title: str) -> Figure:
@@ -112,6 +118,10 @@ def _commands(axes: Axes, history: History) -> None:
     rows = history.series[OWN + "commands"]
     for channel in np.flatnonzero(rows[:, 1:].any(axis=0)).tolist() or [0]:
         _held(axes, history, rows, 1 + channel, f"command {channel}")
+    outs = history.outs
+    for blocked, label in _BLOCKED.items():
+        spans_s = _spans_s(history, outs["time_s"], outs["blocked"] == blocked)
+        _shade(axes, spans_s, color=f"C{blocked + 3}", alpha=0.25, label=f"blocked by {label}")
     axes.set_ylabel("commands")
 
 
@@ -133,7 +143,7 @@ def _felt_time(axes: Axes, history: History) -> None:
     felt_s = np.diff(felt_s[felt_s[:, 0] >= paces[np.isfinite(paces[:, 1])][0, 0]], axis=0)
     real_s, felt_s = felt_s[felt_s[:, 1] >= 0].sum(axis=0)  # A restart sets it back.
     label = f"pace: {real_s:.0f} s felt like {felt_s:.0f} s"
-    axes.plot(*paces.T, linewidth=1, label=label)
+    _held(axes, history, paces, 1, label)
     axes.axhline(1, color="0.6", linestyle=":")
     axes.set(ylabel="felt / real time", ylim=(0, 1.1 * axes.get_ylim()[1]))
 

@@ -19,7 +19,7 @@ _NAMES_A_SAMPLE = 4  # A law with more state is sampled more slowly.
 
 class Topics(Messages):
     def __init__(self, harness: PacedHarness) -> None:
-        super().__init__(harness.engine.settings, harness.law, harness.feed, harness.source)
+        super().__init__(harness.engine, harness.law, harness.feed, harness.source)
         angles_rad = harness.feed.angles_rad if harness.feed else [0.0]
         self._span_rad = np.unwrap(angles_rad)[[0, -1]].tolist()
         self._cadence = Cadence()  # in nanoseconds
