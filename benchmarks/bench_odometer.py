@@ -108,7 +108,7 @@ def run() -> list[Result]:
     for name in PEERS:
         median_m, failures = found[name]
         results += [
-            Result("Odometry, a scan of 180 beams", name, us["ours"], us[name], "us", 4, 10),
+            Result("Odometry, a scan of 180 beams", name, us["ours"], us[name], "us", 5, 10),
             Result(
                 "Its median error", name, [100 * ours.median_m], [100 * median_m], "cm", 1 / 1.1
             ),

@@ -5,6 +5,7 @@ A compiled caller fills the block's `scan_m` and `scans_elapsed`, and then calls
 """
 
 import threading
+from copy import deepcopy
 from struct import Struct
 from typing import Any
 
@@ -32,7 +33,7 @@ class Perceiver:
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
             state = {
-                name: value.export() if isinstance(value, Block) else value
+                name: value.export() if isinstance(value, Block) else deepcopy(value)
                 for name, value in vars(self).items()
                 if name != "_lock"
             }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rtclock.perception.matching.search import PATCH, add_patches
 from rtclock.perception.model import Search
-from rtclock.perception.odometer.kernel import diagonalise
+from rtclock.perception.odometer.evidence import diagonalise
 from rtclock.perception.odometer.odometer import Odometer
 from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.primitives.jit import kernel

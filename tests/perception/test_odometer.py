@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.odometry import Drive, carmen_drive, errors, odometer_track, simulated_drive
-from rtclock import InputError, Odometer, SimulatedRobot
+from rtclock import InputError, Odometer, Scan, SimulatedRobot, Spin
 from rtclock.testing import rooms
 from rtclock.testing.matching import follow
 from rtclock.testing.rooms import ANGLES_RAD, ROOM, scan
@@ -141,6 +141,11 @@ def test_bad_input_is_refused_and_changes_nothing():
         (lambda: odometer.update(ranges_m[0], np.nan), "time_s"),
         (lambda: odometer.update(ranges_m[0], scans_elapsed=0), "scans_elapsed"),
         (lambda: Odometer(np.arange(360)), "radians"),
+        (lambda: Odometer(ANGLES_RAD, "clockwise"), "Spin"),
+        (
+            lambda: odometer.update(Scan(ranges_m[0], ANGLES_RAD, 0, 0, spin=Spin(90, True))),
+            "first_rad",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             call()

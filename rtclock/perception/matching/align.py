@@ -27,6 +27,14 @@ _NOWHERE_M2 = 2.0**24
 
 
 @vector_helper
+def bearing_bin(x: float, y: float) -> np.int32:
+    """It rises with the bearing as an arctangent would."""
+    slope = y / (abs(x) + abs(y) + 1e-9)
+    quarters = 1.0 + slope if x >= 0 else 3.0 - slope
+    return np.int32(quarters * (BEARING_BINS / 4)) & (BEARING_BINS - 1)
+
+
+@vector_helper
 def pair_up(m: Record, a: Record, b: Record, pose: Pose, first: Whole, stride: Whole) -> None:
     """Fill `m.pairs` for every `stride`-th pick of `b`, whose pose in the frame of `a` this is.
 
@@ -39,11 +47,8 @@ def pair_up(m: Record, a: Record, b: Record, pose: Pose, first: Whole, stride: W
         j = p.pick[k] = b.picks[np.uint64(first + k * stride)]
         p.x[k], p.y[k] = cos * b.x[j] - sin * b.y[j], sin * b.x[j] + cos * b.y[j]
         p.range_m[k] = b.range_m[j]
-    for k in range(count):  # This rises with the bearing as an arctangent would.
-        px, py = p.x[k] + x, p.y[k] + y
-        slope = py / (abs(px) + abs(py) + 1e-9)
-        quarters = 1.0 + slope if px >= 0 else 3.0 - slope
-        p.partner[k] = np.int32(quarters * (BEARING_BINS / 4)) & (BEARING_BINS - 1)
+    for k in range(count):
+        p.partner[k] = bearing_bin(p.x[k] + x, p.y[k] + y)
     for k in range(count):
         px, py, channel = p.x[k] + x, p.y[k] + y, channel_at[p.partner[k]]
         best = np.uint64(2**63)

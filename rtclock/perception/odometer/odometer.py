@@ -1,32 +1,27 @@
 """Where the sensor is and how it moves, from its scans alone."""
 
 import math
-from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtclock.cadence import Cadence
 from rtclock.errors import InputError, check_number
 from rtclock.perception.follower import Follower, floats_at, follow
 from rtclock.perception.matching.match import matcher_block, ordered_beams
-from rtclock.perception.matching.outline import BLIND_M, FARTHEST_M
+from rtclock.perception.matching.outline import FARTHEST_M, MAX_PICKS
 from rtclock.perception.model import Geometry
-from rtclock.perception.odometer.kernel import (
-    BLIND_SPREAD_M,
-    BLIND_SPREAD_RAD,
-    ODOMETER,
-    odometer_update,
-)
+from rtclock.perception.odometer.evidence import NEAREST_M
+from rtclock.perception.odometer.kernel import ODOMETER, STILL_SCANS, odometer_update
+from rtclock.perception.odometer.locate import BLIND_SPREAD_M, BLIND_SPREAD_RAD
+from rtclock.perception.odometer.spin import MOST_ORDERS, likely_spins, order_of
 from rtclock.primitives.block import Block
 from rtclock.primitives.jit import entry_point
 from rtclock.scans import Scan, Spin, check_angles
 
 _REACH_M, _TURN_RAD = 1.0, 1.2  # From the keyframe, when the guess fails.
 _MAX_VIEW_RAD = 2 * math.tau
-_PERIOD_SCANS = 30  # The scan period is judged from this many gaps between stamps.
-_BURSTY = 0.5  # Stamps came in bursts if their median gap is under this share of the mean.
-_LATE = 1.5  # A stamp this many periods after the last one means that scans were lost.
 _POSE, _MOTION = floats_at(ODOMETER, "x_m", 3), floats_at(ODOMETER, "motion_x_m", 3)
 _VARIANCE, _QUALITY = floats_at(ODOMETER, "variance_x_m2", 3), floats_at(ODOMETER, "quality")
 
@@ -53,16 +48,12 @@ class Velocity(NamedTuple):
     turn_rad_s: float
 
 
-def _period_s(gaps_s: tuple[float, ...]) -> float:
-    """How long the latest motion took. One stamp is too rough to say, unless it is very late."""
-    usual_s = median(gaps_s)
-    if len(gaps_s) > 2 and usual_s < _BURSTY * fmean(sorted(gaps_s)[:-1]):  # One may be a pause.
-        return fmean(gaps_s)
-    return gaps_s[-1] if gaps_s[-1] > _LATE * usual_s else usual_s
-
-
 class Odometer(Follower):
-    """Follows a sensor whose beams are at `angles_rad`, in fixed memory and with no calibration."""
+    """Follows a sensor whose beams are at `angles_rad`, in fixed memory and with no calibration.
+
+    `spin` is the order in which it measures them. A `Scan` may tell it too; if neither does, the
+    odometer works it out from the scans.
+    """
 
     def __init__(self, angles_rad: ArrayLike, spin: Spin | None = None) -> None:
         angles = check_angles(angles_rad).copy()
@@ -71,9 +62,9 @@ class Odometer(Follower):
         super().__init__(angles, spin)
         self._geometry = Geometry(angles, "The odometer was made", "make another")
         self._time_s: float | None = None
-        self._gaps_s: tuple[float, ...] = ()
+        self._cadence = Cadence()
         beams = ordered_beams(angles, np.ones(angles.size, bool))
-        nearest_m = np.full(beams.size, BLIND_M)
+        nearest_m = np.full(beams.size, NEAREST_M)
         self.block = Block(
             ODOMETER,
             entry=entry_point(odometer_update),
@@ -85,10 +76,31 @@ class Odometer(Follower):
             beams=beams,
             steady_m=beams.size,
             steady_turn_rad=beams.size,
+            still_scans=STILL_SCANS,
             grip=(2, 3, 3),
+            fits=(2, MAX_PICKS),
+            moments=(MOST_ORDERS, beams.size),
+            ends=MOST_ORDERS,
+            senses=MOST_ORDERS,
+            votes=MOST_ORDERS,
+            owed_rad=MOST_ORDERS,
             axes=(3, 3),
             matcher=matcher_block(angles[beams], _REACH_M, _TURN_RAD, nearest_m, FARTHEST_M),
         )
+        self._channels_rad = angles[beams]
+        self._use_spin(spin)
+
+    def _use_spin(self, spin: Spin | None) -> None:
+        if spin is not None:
+            if not isinstance(spin, Spin):
+                raise InputError(f"spin must be a Spin(first_rad, clockwise), not {spin!r}.")
+            check_number("The spin's first_rad", spin.first_rad, -_MAX_VIEW_RAD, _MAX_VIEW_RAD)
+        block, spins = self.block, [spin] if spin else likely_spins(self._channels_rad)
+        for order, each in enumerate(spins, 1):
+            block["moments"][order], block["ends"][order] = order_of(each, self._channels_rad)
+            block["senses"][order] = -1 if each.clockwise else 1
+        block["order"], block["rivals"] = (1, 0) if spin else (0, 1 + len(spins))
+        self._spin = spin
 
     def update(
         self,
@@ -99,7 +111,8 @@ class Odometer(Follower):
     ) -> None:
         """Take the next scan: a `Scan`, or its ranges in metres. Only `velocity` needs `time_s`.
 
-        `scans_elapsed` is 2 after one lost scan, and so on. `Scan`s tell it by their `sequence`.
+        `scans_elapsed` is 2 after one lost scan, and so on. Without it, a `Scan`'s `sequence` or
+        the times tell.
         """
         if time_s is None and isinstance(ranges_m, Scan):
             time_s = ranges_m.time_s
@@ -107,9 +120,12 @@ class Odometer(Follower):
             time_s = check_number("time_s", time_s)
         with self._lock:
             ranges, elapsed = self._take(ranges_m, scans_elapsed)
+            if isinstance(ranges_m, Scan) and ranges_m.spin not in (None, self._spin):
+                self._use_spin(ranges_m.spin)
             if time_s is not None and self._time_s is not None:
-                gap_s = (time_s - self._time_s) / elapsed
-                self._gaps_s = (*self._gaps_s[1 - _PERIOD_SCANS :], gap_s)
+                periods = self._cadence.note(max(time_s - self._time_s, 0.0) / elapsed)
+                if scans_elapsed is None and elapsed == 1 < periods:
+                    self.block["scans_stamped"] = periods
             self._time_s = time_s
             follow(self.block.bytes, ranges, elapsed)
 
@@ -137,7 +153,7 @@ class Odometer(Follower):
                     "A velocity needs times: call update(ranges_m, time_s), or read `motion`, "
                     "which is per scan."
                 )
-            period_s = _period_s(self._gaps_s) if self._gaps_s else 0.0
+            period_s = self._cadence.period
             scan_hz = 1 / period_s if period_s > 0 else 0.0
             return Velocity(*(part * scan_hz for part in self.motion))
 
