@@ -145,6 +145,18 @@ def test_a_board_that_moves_does_not_move_a_simulated_robot():
     assert simulation.snapshot().motion[:3] == pytest.approx((0, 0, 0), abs=0.01)
 
 
+@pytest.mark.parametrize("length_m", [1.5, 2.0])
+def test_a_turn_from_rest_is_seen_on_a_lone_piece_of_wall(length_m):
+    robot = SimulatedRobot(
+        walls=[(0.6, -length_m / 2, 0.6, length_m / 2)], start=(0, 0, 0), people=0
+    )
+    robot.drive(0, 0)
+    resting_m = robot.record(1).ranges_m
+    robot.drive(0, 0.5)
+    scans = stamped([*resting_m, *robot.record(3).ranges_m])
+    assert heading_error_deg(list(by_odometer(scans))[-1][2], 1.5) < 10
+
+
 def test_a_robot_that_creeps_off_is_followed():
     robot = SimulatedRobot(walls=ROOM, start=(0, 0, 0), people=0)
     robot.drive(0.01, 0)

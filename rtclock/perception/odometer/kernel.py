@@ -195,7 +195,7 @@ def _follow(o: Record, m: Record) -> tuple[Pose, float, Pose, Pose]:
     if parked and visible:
         if o.order:
             straighten(o, m, o.scan, m.later, o.order, plus(NO_MOVE, 0.0, used))
-        moved, still = stay_put(o, m, guess)
+        moved, still = stay_put(o, m, guess, wrap(pose[2] - guess[2]))
         if not moved:
             match, pose = still, believe(o, m, guess, still)
             motion = bend = used = NO_MOVE
