@@ -111,6 +111,7 @@ class Odometer(Follower):
     ) -> None:
         """Take the next scan: a `Scan`, or its ranges in metres. Only `velocity` needs `time_s`.
 
+        NaN, inf, 0 and a greatest range that recurs are left out. Any thread may call it.
         `scans_elapsed` is 2 after one lost scan, and so on. Without it, a `Scan`'s `sequence` or
         the times tell.
         """
