@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from typing_extensions import Self
 from rtclock.building import kernel
 from rtclock.building.floor import BEAMS, CELL_M, FREE, MAPPED_M, MOST_FREE, MOST_SOLID, SOLID
 from rtclock.building.kernel import DOOR, DOOR_MAP, SEEN, TELL_EVERY_S, update_doors
-from rtclock.errors import InputError, check_integer, check_number
+from rtclock.errors import InputError, check_integer, check_number, printable
 from rtclock.models.learner import FINITE, FLAG, Bounds, Learner, SavedFields, read_knowledge
 from rtclock.models.schedule.learner import Schedule
 from rtclock.models.schedule.state import MAX_TIME_S
@@ -34,10 +35,16 @@ _TROUBLES = {
     kernel.NO_POSE: "There is no pose.",
     kernel.DOUBTED: "The pose jumped or did not fit, and has not yet been borne out.",
     kernel.MISFIT: "The scan does not fit the walls at this pose: the localiser is lost or late.",
+    kernel.REPEATED: "The same scan comes over and over: the sensor or its driver is stuck.",
     kernel.OFF_FLOOR: "The floor is full, so it finds no doors here: raise floor_m.",
 }
 _FULL = "The map is full, so it finds no more doors: remove some, or raise max_doors."
 _log = logging.getLogger(__name__)
+
+
+class NoDoorError(InputError, KeyError):
+    def __str__(self) -> str:
+        return printable(self.args[0])  # A KeyError would put it in quotes.
 
 
 class MappedDoor:
@@ -94,14 +101,14 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             DOOR_MAP,
             find=bool(find),
             floor_m=floor_m,
+            pose=math.nan,
             cells=(side, side),
             doors=(rows, _FIELDS),
             news=(2 * rows, 4),
             extent_m=[MAX_TIME_S, -MAX_TIME_S],
             **dict.fromkeys(("time_s", "mapped"), -MAX_TIME_S),
         )
-        settings = {"find": bool(find), "max_doors": self.max_doors, "floor_m": floor_m}
-        super().__init__(block, settings | {"timezone": timezone})
+        super().__init__(block, {"max_doors": self.max_doors, "floor_m": floor_m})
         self.revision = 0  # Goes up whenever a door is added, moved, renamed or removed.
         self._rows, self._news = block["doors"].view(DOOR)[:, 0], block["news"]
         self._status = block.field("status")
@@ -109,14 +116,35 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         self._in_row: dict[int, MappedDoor] = {}  # Candidates too, with no name yet.
         self._numbered, self._refused = 0, False
         self._angles, self._shape, self._warned = b"", (0,), ""
-        self._scratch = self._new_schedule()
+        self.timezone = timezone
         if not isinstance(doors, Mapping | None):
             raise InputError('doors must give names to ends, as in {"lab": ((0, 2), (1, 2))}.')
         for name, ends in (doors or {}).items():
             self[name] = ends
 
-    def _new_schedule(self) -> Schedule:
-        return Schedule()
+    @property
+    def find(self) -> bool:
+        """Whether it looks for more doors."""
+        return self.block["find"]
+
+    @find.setter
+    def find(self, find: bool) -> None:
+        self.block["find"] = bool(find)
+
+    @property
+    def timezone(self) -> str | None:
+        return self._timezone
+
+    @timezone.setter
+    def timezone(self, name: str | None) -> None:
+        self._timezone = Schedule(name).timezone  # Which refuses a name that it does not know.
+        for door in self._in_row.values():
+            door.schedule.timezone = name
+
+    @property
+    def time_s(self) -> float:
+        """Of the latest scan. Before any, it is the present."""
+        return self.block["time_s"] if self.block["time_s"] > -MAX_TIME_S else time.time()
 
     def __len__(self) -> int:
         return len(self._named)
@@ -125,6 +153,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         return iter(list(self._named))
 
     def __getitem__(self, name: str) -> MappedDoor:
+        if name not in self._named:
+            raise NoDoorError(f"There is no door {name!r}. It has: {', '.join(self) or 'none'}.")
         return self._named[name]
 
     def __repr__(self) -> str:
@@ -135,7 +165,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         if name in self._named:
             door = self._named[name]
             if math.dist(points.mean(axis=0), np.mean(door.ends, axis=0)) > _SAME_DOOR_M:
-                door.schedule = self._new_schedule()
+                door.schedule.doubt()
         elif len(self) < self.max_doors:
             self._check_free(name)
             self._name(door := self._start(int(np.argmin(self._rows["kind"]))), name)
@@ -145,18 +175,17 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         self.revision += 1
 
     def __delitem__(self, name: str) -> None:
-        door = self._named.pop(name)
-        del self._in_row[door._row]
+        door = self[name]
+        del self._named[name], self._in_row[door._row]
         door._fields["kind"], door._fields["state"] = kernel.REMOVED, ZoneState.UNSEEN
         door._fields = door._fields.copy()  # Its row may go to another door.
         self.revision, self._refused = self.revision + 1, False
 
     def rename(self, name: str, new_name: str) -> None:
         """The door keeps its place and its timetable."""
-        if name not in self:
-            raise InputError(f"There is no door {name!r}. It has: {', '.join(self) or 'none'}.")
+        door = self[name]
         self._check_free(new_name)
-        self._named[name].name = new_name
+        door.name = new_name
         self._named = {door.name: door for door in self._named.values()}
         self.revision += 1
 
@@ -168,7 +197,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
 
     def _start(self, row: int, schedule: Schedule | None = None) -> MappedDoor:
         door = self._in_row[row] = MappedDoor(
-            row, self._rows[row], schedule or self._new_schedule()
+            row, self._rows[row], schedule or Schedule(self.timezone)
         )
         return door
 
@@ -246,15 +275,15 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
 
         The gain is the expected fall in squared error over the quarter of an hour that follows.
         """
-        times_s = check_number("time_s", time_s) + _LOOK_AHEAD_S
+        times_s, scratch = check_number("time_s", time_s) + _LOOK_AHEAD_S, Schedule()
 
         def gain(name: str) -> float:
             schedule, total = self[name].schedule, 0.0
             before = schedule.probability(times_s)
             for is_open, chance in (True, before[0]), (False, 1 - before[0]):
-                self._scratch.block.bytes[:] = schedule.block.bytes
-                self._scratch.observe(times_s[0], is_open)
-                total += chance * np.mean((self._scratch.probability(times_s) - before) ** 2)
+                scratch.block.bytes[:] = schedule.block.bytes
+                scratch.observe(times_s[0], is_open)
+                total += chance * np.mean((scratch.probability(times_s) - before) ** 2)
             return total
 
         return max(self, key=gain, default=None)
@@ -275,6 +304,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
     def saved_fields(self) -> SavedFields:
         return {
             "frozen": FLAG,
+            "find": FLAG,
+            "time_s": Bounds(-MAX_TIME_S, MAX_TIME_S),
             "cells": Bounds(MOST_FREE, MOST_SOLID),
             "extent_m": Bounds(-MAX_TIME_S, MAX_TIME_S),
             "doors": FINITE,
@@ -287,6 +318,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             arrays |= {f"{door._row}.{name}": value for name, value in fields.items()}
         return self.settings | {
             "rows": {name: door._row for name, door in self._named.items()},
+            "timezone": self.timezone,
             "numbered": self._numbered,
             "schedule_format": len(Schedule.MIGRATIONS) + 1,
         }, arrays

@@ -22,7 +22,7 @@ MOST_SOLID, MOST_FREE = 60, -40
 _COUNT = 2  # for each beam
 _BODY_M = 0.25  # Nearer returns may be the robot's own.
 _SPARED_M = 0.12  # A beam clears no cell that is this near the surface that it ends on.
-_TANGENT_M, _FLAT_M = 0.15, 0.1
+_TANGENT_M, _FLAT_M, _EXACT_M = 0.15, 0.1, 1e-5
 _PICKS = 72
 _SEARCH_CELLS = 6  # either side of a point
 _EDGE_M = 0.03  # A surface lies about this far behind the first solid cell.
@@ -58,10 +58,12 @@ _SYSTEM = layout(sums=np.dtype((np.float64, (3, 4))))
 
 
 @helper
-def take_scan(m: Record, ranges_m: Ranges) -> None:
-    count, longest_m = 0, 0.0
+def take_scan(m: Record, ranges_m: Ranges) -> bool:
+    """False for a repeat of the last scan, unless it is from a simulator that has no noise."""
+    count, longest_m, changed, exact = 0, 0.0, False, 0
     for beam in range(m.beams):
         range_m = 1.0 * ranges_m[m.source[beam]]
+        changed |= range_m > 0 and abs(range_m - m.range_m[beam]) > 0
         m.range_m[beam], m.at_door[beam] = math.inf if range_m == 0 else range_m, False
         if CODES_BELOW_M < range_m < math.inf:
             longest_m = range_m if range_m > longest_m else longest_m
@@ -79,6 +81,8 @@ def take_scan(m: Record, ranges_m: Ranges) -> None:
             length_m = math.sqrt((bx - ax) ** 2 + (by - ay) ** 2)
             if abs(ax * by - ay * bx) < _FLAT_M * length_m and length_m < 8 * _TANGENT_M:
                 m.normal_x[k], m.normal_y[k] = (by - ay) / length_m, (ax - bx) / length_m
+            exact += abs(ax * by - ay * bx) < _EXACT_M * length_m
+    return changed or 4 * exact >= count
 
 
 @helper

@@ -28,7 +28,7 @@ from rtclock.primitives.memory import copy_bytes, header, stack_record, view
 from rtclock.scans import Ranges
 
 EMPTY, REMOVED, CANDIDATE, FOUND, TYPED = range(5)  # What a row holds.
-FINE, NO_POSE, DOUBTED, MISFIT, OFF_FLOOR = range(5)  # What came of a scan.
+FINE, NO_POSE, DOUBTED, MISFIT, OFF_FLOOR, REPEATED = range(6)  # What came of a scan.
 SEEN, PROPOSED, CONFIRMED, MOVED = range(4)  # News of a row.
 TELL_EVERY_S = 0.4  # A schedule takes a shorter gap as unbroken watching.
 
@@ -209,7 +209,7 @@ def _follow(m: Record, row: int, shown: int, plainly: bool, driven: bool) -> Non
     d.state, d.agreed_s = shown, now_s
     d.stood_x, d.stood_y, d.stood_rad = m.x_m, m.y_m, m.heading_rad
     _report(m, 1.0 * SEEN, row, from_s, since_s)
-    if d.kind != CANDIDATE or shown != OPEN:
+    if d.kind != CANDIDATE or shown != OPEN or not m.find:
         return
     if d.sealed_s < _SEALED_S:
         d.sealed_s = 0.0
@@ -338,7 +338,8 @@ def _check_pose(m: Record, ranges_m: Ranges, v: Record, gap_s: float) -> int:
     x_m, y_m, heading_rad = m.pose[0], m.pose[1], m.pose[2]
     if not abs(x_m) + abs(y_m) + abs(heading_rad) < 1e9:
         return NO_POSE
-    take_scan(m, ranges_m)
+    if not take_scan(m, ranges_m):
+        return REPEATED
     lay_scan(m, x_m, y_m, heading_rad)
     fit, on_floor = math.nan, _on_floor(m, x_m, y_m)
     if on_floor:
