@@ -19,7 +19,6 @@ _PLAIN_EVERY_S = 5.0
 _COLUMNS, _ROWS = 30, 14  # Braille cells of 2 x 4 dots, which are about square.
 _DOT_BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
 _BRAILLE = 0x2800
-_MUCH_UNKNOWN = 0.1
 _OF_SCANS = (Fault.STALE_SCANS, Fault.BLIND_SCANS, Fault.FROZEN_SCANS)
 
 
@@ -56,6 +55,8 @@ def findings(loop: Loop) -> dict[str, str]:
         rows[f"zone {name}"] = f"{zone.state.name.lower()}; {_next_opening(zone, now.wall_s)}"
     if now.state:
         rows["law"] = ", ".join(f"{name} {value:.4g}" for name, value in now.state.items())
+    if cause := loop.why_standing():
+        rows["stands"] = cause
     return rows
 
 
@@ -78,10 +79,6 @@ def status(loop: Loop) -> dict[str, str]:
     if loop.law:
         used = max(2, len(np.trim_zeros(np.array(now.commands), "b")))
         rows["commands"] = " ".join(f"{command:+.2f}" for command in now.commands[:used])
-    if loop.law or now.zones:
-        sure_m = loop.engine.block.children["sight"]["sure_m"][: loop.engine.block["beams"]]
-        if not now.faults and sure_m.size and (share := np.mean(sure_m == 0)) > _MUCH_UNKNOWN:
-            rows["unknown"] = f"{share:.0%} of beams; if walls are out of range, see open_space"
     rows["lateness"] = f"p99 {timing.lateness_us.p99:.1f} us, {timing.missed} missed"
     rows["step"] = f"p99 {timing.step_us.p99:.1f} us"
     if loop.source:

@@ -184,6 +184,7 @@ def _report(loop: "Loop", json: bool) -> None:
             counts += ["unclaimed_rewards", "cue_trials", "rewarded_cue_trials"]
         result = timing.as_dict() | {name: getattr(now, name) for name in counts}
         result |= {"has_model": loop.engine.model is not None, "failure": loop.failure}
+        result["blocked"] = now.blocked.name.lower()
         result["motion"] = now.motion and now.motion._asdict()
         result["zones"] = {
             name: zone._asdict() | {"state": zone.state.name.lower()}

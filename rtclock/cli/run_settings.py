@@ -11,6 +11,7 @@ from rtclock.engine.settings import EngineSettings, period_of
 from rtclock.errors import InputError
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
+from rtclock.perception.body import Body
 from rtclock.perception.zones import Zone
 from rtclock.runtime.settings import TASKS, LoopSettings
 from rtclock.settings import about
@@ -25,6 +26,7 @@ _LEARNERS_OF = {
 _SET_ELSEWHERE = {
     "tick_s": "rate_hz",
     "seed": "seed",
+    "body": "[body]",
     "zones": "[zones.NAME]",
     "discrimination": "[discrimination]",
     "fixed_interval": "[fixed_interval]",
@@ -60,6 +62,12 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
     params: Annotated[dict[str, float], about("The law's parameters, as --param sets them.")] = (
         msgspec.field(default_factory=dict)
     )
+    body: Annotated[
+        Body | str | None,
+        about(
+            "The robot's size in metres. A table takes Body's fields.", "--body", "FRONT,BACK,WIDTH"
+        ),
+    ] = None
     link: Annotated[
         str | None,
         about("A rig's serial port, ros2:/cmd_vel, or your motors' FILE.py:NAME.", "--link", "L"),
@@ -129,6 +137,7 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
             base,
             tick_s=period_of(self.rate_hz),
             seed=self.seed,
+            body=Body.parse(self.body) if isinstance(self.body, str) else self.body,
             learners=self._learners(task, base.learners),
             discrimination=self.discrimination if has_trials else None,
             fixed_interval=self.fixed_interval if has_acts else None,

@@ -14,9 +14,10 @@ from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.controls import Controls, checked_ranges
 from rtclock.engine.engine import Engine
 from rtclock.engine.output import Output
-from rtclock.errors import InputError, RtclockError, require_extra
+from rtclock.errors import InputError, RtclockError, check_number, require_extra
 from rtclock.events import Link
 from rtclock.feed import ScanFeed, Source
+from rtclock.perception.body import Body
 from rtclock.perception.model import TimeModel
 from rtclock.primitives.ring import Ring
 from rtclock.runtime import watch
@@ -46,8 +47,8 @@ def _check_log_path(path: str, options: LoopSettings) -> None:
 class Loop(Controls):
     """`with Loop(engine, source=lidar) as loop:` ticks every `tick_s` until the block ends.
 
-    The source and the link must be open already. The keyword settings are the fields of
-    LoopSettings. No method ever makes the timed thread wait.
+    The source and the link must be open already. `body` sets the engine's, and the other keywords
+    are the fields of LoopSettings. No method ever makes the timed thread wait.
     """
 
     def __init__(
@@ -56,10 +57,14 @@ class Loop(Controls):
         source: Source | None = None,
         link: Link | None = None,
         law: ControlLaw | LawFunction | None = None,
+        *,
+        body: Body | None = None,
         **settings: Any,
     ) -> None:
         if not isinstance(engine, Engine):
             raise InputError(f"A Loop needs an rtclock.Engine, not a {type(engine).__name__}.")
+        if body is not None:
+            engine.set_body(body)
         super().__init__(engine.settings, engine.law_for(law))
         self.engine, self.follows_wall_clock = engine, engine.follows_wall_clock
         for name in ("record", "state"):
@@ -235,6 +240,8 @@ class Loop(Controls):
             raise InputError("push_scan is for a loop that has a model and no source.")
         ranges_m = checked_ranges(scan, self.engine.model)
         with self.engine.push_lock:
+            if isinstance(scan, Scan):
+                self._thread.feed.offset_m[:] = [check_number("offset_m", m) for m in scan.offset_m]
             self._thread.feed.write(time.monotonic_ns(), ranges_m)
 
     def set_model(self, model: TimeModel) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
-from rtclock.errors import InputError, check_integer
+from rtclock.errors import InputError, check_integer, check_number
 from rtclock.events import EVENT, Command
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
@@ -298,6 +298,7 @@ class PushedSource:
         """
         now_ns = self._clock.now_ns()
         if isinstance(ranges_m, Scan):
+            self.feed.offset_m[:] = [check_number("offset_m", each) for each in ranges_m.offset_m]
             angles_rad, ranges_m = ranges_m.angles_rad, ranges_m.ranges_m
         try:
             scan_m = self._beams.scan(

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from rtclock.engine.output import CUE_OVERFLOW, faults_in
-from rtclock.engine.state import Fault
+from rtclock.engine.parts.lane import explain
+from rtclock.engine.state import Blocked, Fault
 from rtclock.feed import Source
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.services import Warnings
@@ -13,7 +14,7 @@ from rtclock.runtime.timed.thread import TimedThread
 
 POLL_S = 0.1
 _FIRST_SCAN_S = 5.0
-_STALL_S = 2.0
+_STALL_S, _STANDING_S = 2.0, 3.0
 _RATES_HZ, _JUDGED_S = (10_000, 5000, 2000, 1000, 500, 200, 100, 50, 20, 10), 1.0
 _BUDGET_SHARE = 0.25  # A rate is named only if it would have used this little of the miss budget.
 _ODD_PACE, _ODD_PACE_S = 1.5, 20.0
@@ -28,6 +29,7 @@ class Watch:
         self._link_health, self._overflowed = "ok", False
         self._idle_looks = self._dropped_estimates = 0
         self._odd_pace_since_s: float | None = None
+        self._standing_since_s: float | None = None
         self.law_failure: str | None = None
 
     def look(self) -> None:
@@ -38,6 +40,7 @@ class Watch:
                 self._overflowed = True
                 self._warn("cues", CUE_OVERFLOW)
             self._report_pace(entries["out"][-1])
+            self._report_standing(entries["out"][-1])
             self._report_faults(entries["out"])
             if self._unclaimed < (unclaimed := entries["out"]["unclaimed_rewards"][-1]):
                 self._unclaimed = unclaimed
@@ -68,6 +71,17 @@ class Watch:
                 f"felt time has run at {out['pace']:.2f} of real time for {_ODD_PACE_S:g} s. "
                 "Unless the world's speed has changed, the model is another robot's: recalibrate",
             )
+
+    def _report_standing(self, out: np.void) -> None:
+        """Only for the causes that will not go away by themselves."""
+        if out["blocked"] not in (Blocked.ITSELF, Blocked.UNSEEN):
+            self._standing_since_s = None
+        elif self._standing_since_s is None:
+            self._standing_since_s = out["time_s"]
+        elif out["time_s"] - self._standing_since_s > _STANDING_S:
+            self._standing_since_s = math.inf  # Once, until it has been free again.
+            cause = explain(Blocked(out["blocked"]), self._thread.engine.block)
+            self._warn("standing", f"the robot stands: {cause}")
 
     def _report_faults(self, outs: np.ndarray) -> None:
         starting = outs["time_s"] < self._before["time_s"] + _FIRST_SCAN_S

@@ -222,6 +222,29 @@ def test_a_law_steers_the_simulator_by_its_parameters(run, sim_model_file):
     assert abs(motion["x_m"]) + abs(motion["y_m"]) < 0.1
 
 
+def test_a_robot_that_sees_its_own_posts_is_told_the_body_with_which_it_drives(run, monkeypatch):
+    shutil.copy(Path(__file__).parents[1] / "recordings" / "files" / "posts.npz", ".")
+    Path("law.py").write_text(
+        "def creep(robot):\n    robot.commands[0] = robot.clearance(0.5) > 0.6"
+    )
+    monkeypatch.setattr("rtclock.runtime.watch._STANDING_S", 0.2)
+    options = "--source posts.npz --law law.py:creep --rate 100"
+    config = "[engine]\nmiss_budget = 1\nhole_s = 5"
+    result, said = run(options, config)
+    (body,) = re.findall(r"warning: the robot stands: .* --body (.*)", said)
+    assert result["blocked"] == "itself"
+    assert run(f"{options} --body {body}", config, lambda loop: loop.snapshot().commands[0])
+
+
+def test_a_body_is_a_table_or_a_text(tmp_path):
+    (config := tmp_path / "run.toml").write_text(
+        'source = "sim"\n[body]\nfront_m = 0.1\nback_m = 0.2\nwidth_m = 0.3'
+    )
+    bodies = [gather_settings(config, {"": given}) for given in ({}, {"body": "1,2,3"})]
+    bodies = [each.engine_settings().body for each in bodies]
+    assert bodies == [rtclock.Body(0.1, 0.2, 0.3), rtclock.Body(1, 2, 3)]
+
+
 def test_a_callback_that_fails_ends_the_run_with_its_error(run):
     Path("law.py").write_text("def ahead(robot):\n    robot.commands[0] = 1.0")
     Path("motors.py").write_text("def drive(outputs):\n    1 / (1 - outputs[0])")
@@ -303,6 +326,7 @@ def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
         ("run --source sim --param speed", "", "NAME=NUMBER"),
         ("run --source sim --view here", "", "HOST:PORT"),
         ("run --source sim --record log --record-mb 0", "", "record.mb"),
+        ("run --source sim --body 0.3", "", "FRONT,BACK,WIDTH"),
         ("run --source sim --link motors.py:drive", "", "names no file"),
         ("run --source sim --link ros2:/cmd_vel", "", "--law"),
         ("run --source ros2:/scan --max-speed 1", "", "--link"),

@@ -88,6 +88,24 @@ def test_scans_can_be_pushed_and_the_model_replaced(sim_model):
         assert wait_until(lambda: loop.snapshot().scans) == 1
 
 
+def lane_law(robot):
+    robot.commands[0] = robot.clearance() / 10
+
+
+@pytest.mark.parametrize("through_a_source", [False, True])
+def test_a_lane_begins_at_the_bodys_front_wherever_a_scan_says_the_sensor_is(
+    sim_model, tick, through_a_source
+):
+    angles_rad, source = sim_model.angles_rad, rtclock.PushedSource() if through_a_source else None
+    wall_m = 2 / np.maximum(np.cos(angles_rad), 0.4)
+    scan = rtclock.Scan(wall_m, angles_rad, 0, 0, offset_m=(0.25, 0))
+    body = rtclock.Body(0.5, 0.5, 0.4)
+    with Loop(Engine(sim_model), source, law=lane_law, body=body, soft=True) as loop:
+        (source.push if source else loop.push_scan)(scan)
+        tick()
+        assert 10 * loop.snapshot().commands[0] == pytest.approx(2 + 0.25 - 0.5, abs=0.02)
+
+
 def test_an_engine_in_a_loop_is_not_for_anyone_else():
     engine = Engine()
     with Loop(engine):
