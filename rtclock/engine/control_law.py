@@ -20,10 +20,12 @@ from rtclock.engine.state import ENGINE, MAX_NAMES
 from rtclock.errors import InputError, check_number
 from rtclock.primitives.block import Block, layout
 from rtclock.primitives.memory import header, record_at, view
+from rtclock.primitives.pipeline import HelperCompiler
 
 LawFunction = Callable[..., None]
 Numbers = Mapping[str, float]
 
+_NO_WRAPPERS = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 _ALLOCATION = re.compile(r"call .*@NRT_MemInfo_(alloc|new_varsize)")
 
 
@@ -151,7 +153,7 @@ def _named_numbers(what: str, numbers: Numbers) -> dict[str, float]:
 class CompiledLaw:
     def __init__(self, law: ControlLaw, zones: tuple[str, ...]) -> None:
         self.name = law.name
-        function = numba.njit(boundscheck=True, no_cfunc_wrapper=True)(law.function)
+        function = numba.njit(boundscheck=True, **_NO_WRAPPERS)(law.function)
         self._call = _caller(law, function, zones)
         try:
             self._entry = _guarded(self._call)
@@ -174,7 +176,7 @@ class CompiledLaw:
         copy = engine.over(engine.bytes.copy())
         rewind_failure(copy)
         try:
-            self._call(copy.address)
+            numba.njit(self._call)(copy.address)
         except Exception as error:
             return f"the control law {self.name} raised {type(error).__name__}: {error}"
         return f"the control law {self.name} gave a command that is not a finite number"
@@ -212,10 +214,11 @@ def _caller(law: ControlLaw, function: Any, zone_names: tuple[str, ...]) -> Any:
         )
         function(robot)
 
-    return numba.njit(no_cfunc_wrapper=True)(call)
+    return call
 
 
-def _guarded(call: Any) -> Any:
+def _guarded(function: Callable[[int], None]) -> Any:
+    call = numba.njit(pipeline_class=HelperCompiler, **_NO_WRAPPERS)(function)
     call.compile((numba.int64,))
 
     def guarded(address: int) -> int:

@@ -18,8 +18,10 @@ from rtclock.perception.zones import in_sector
 from rtclock.primitives.block import Record
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
+from rtclock.primitives.pipeline import HelperCompiler
 
 _AHEAD = 1.0
+_LEAN = {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
 
 
 @helper
@@ -122,7 +124,7 @@ class Robot(NamedTuple):
 
 
 def _offer_to_laws(method: Callable[..., Any]) -> None:
-    @overload_method(types.NamedTuple, method.__name__, strict=False)
+    @overload_method(types.NamedTuple, method.__name__, strict=False, jit_options=_LEAN)
     @wraps(method)  # Numba reads the signature.
     def choose(robot: Any, *arguments: Any, **keywords: Any) -> Any:
         return method if robot.instance_class is Robot else None

@@ -99,6 +99,17 @@ def copy_bytes(_: Any, target: Any, source: Any) -> Any:
 
 
 @intrinsic
+def as_bytes(_: Any, value: Any) -> Any:
+    """The bytes of a contiguous array or a record."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start, size = _start_and_size(context, builder, value, args[0])
+        return _array_at(context, builder, _BYTES, start, [size])
+
+    return (_BYTES(value), generate) if _is_contiguous(value) else None
+
+
+@intrinsic
 def address_of(_: Any, value: Any) -> Any:
     """The address of a contiguous array or a record, as an integer."""
 

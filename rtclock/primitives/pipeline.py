@@ -4,15 +4,90 @@ Numba optimises each function and turns it into machine code, and then does both
 caller. A helper is only ever linked into a kernel, so here it stays as it was lowered.
 """
 
-from typing import Any
+from functools import cache
+from typing import Any, ClassVar
 
+from numba.core import ir, types
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase
-from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
+from numba.cpython import builtins
+from numba.extending import intrinsic
 
-# Without those for closures, `with`, literal tuples, array expressions and diagnostics.
+# Every pass spells out its arguments' types, and an engine's record has hundreds of fields.
+types.Record.__repr__ = cache(types.Record.__repr__)
+
+
+def _direct(vararg: Any) -> Any:
+    @intrinsic
+    def call(typing: Any, *values: Any) -> Any:
+        packed = types.StarArgTuple.from_types([types.unliteral(each) for each in values])
+        if all(isinstance(each, types.Number | types.Boolean) for each in packed):
+            signature, generate = vararg._defn(typing, packed)
+            return signature.return_type(packed), generate
+        return None
+
+    return call
+
+
+_DIRECT: dict[Any, Any] = {min: _direct(builtins.min_vararg), max: _direct(builtins.max_vararg)}
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _DirectBuiltins(FunctionPass):
+    """Numba compiles a whole function for each set of types that `min` or `max` is called with."""
+
+    _name = "direct_builtins"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for each in block.find_insts(ir.Assign):
+                if isinstance(each.value, ir.Global) and each.value.name in ("min", "max"):
+                    each.value.value = _DIRECT.get(each.value.value, each.value.value)
+        return True
+
+
+class _RememberedTyping:
+    """Inference asks again and again what `a + b` gives, and Numba tries every rule each time."""
+
+    _answers: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        is_operator = getattr(getattr(function, "typing_key", function), "__module__", "") in (
+            "_operator",
+            "math",
+        )
+        if keywords or not is_operator:
+            return self._context.resolve_function_type(function, args, keywords)
+        if (key := (function, *args)) not in self._answers:
+            self._answers[key] = self._context.resolve_function_type(function, args, keywords)
+        return self._answers[key]
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferTypes(typed.NopythonTypeInference):
+    _name = "infer_types"
+
+    def run_pass(self, state: Any) -> bool:
+        context, state.typingctx = state.typingctx, _RememberedTyping(state.typingctx)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.typingctx = context
+
+
+# Without those for reference counts, closures, `with`, literal tuples, array expressions and diagnostics.
 _PASSES = (
     untyped.TranslateByteCode,
     untyped.FixupArgs,
@@ -20,10 +95,10 @@ _PASSES = (
     untyped.GenericRewrites,
     untyped.DeadBranchPrune,
     untyped.ReconstructSSA,
-    typed.NopythonTypeInference,
+    _DirectBuiltins,
+    _InferTypes,
     typed.PreLowerStripPhis,
     typed.InlineOverloads,
-    typed.IRLegalization,
 )
 
 

@@ -12,7 +12,15 @@ from numpy.typing import DTypeLike, NDArray
 
 from rtclock.primitives.block import Block, Bytes, array, layout
 from rtclock.primitives.jit import helper, kernel
-from rtclock.primitives.memory import copy_bytes, fence, header, load_acquire, store_release, view
+from rtclock.primitives.memory import (
+    as_bytes,
+    copy_bytes,
+    fence,
+    header,
+    load_acquire,
+    store_release,
+    view,
+)
 
 RING = layout(
     written=np.int64,
@@ -37,8 +45,7 @@ def ring_oldest(ring: Bytes) -> int:
 
 
 @helper
-def ring_write(ring: Bytes, stamp: int, item: Any) -> None:
-    """Append a record or a contiguous array."""
+def _append(ring: Bytes, stamp: int, item: Bytes) -> None:
     r = header(ring, RING)
     stamps = view(r.stamps)
     slot = r.written % stamps.size
@@ -49,14 +56,26 @@ def ring_write(ring: Bytes, stamp: int, item: Any) -> None:
 
 
 @helper
-def ring_read(ring: Bytes, index: int, item: Any) -> int:
-    """Copy item `index` (below `ring_written`) out. Returns its stamp, or GONE if overwritten."""
+def _copy_out(ring: Bytes, index: int, item: Bytes) -> int:
     r = header(ring, RING)
     stamps = view(r.stamps)
     stamp = stamps[index % stamps.size]
     copy_bytes(item, view(r.items)[index % stamps.size])
     fence()
     return stamp if index >= ring_oldest(ring) else GONE
+
+
+# These two are compiled for each kind of item, so they do no more than take its bytes.
+@helper
+def ring_write(ring: Bytes, stamp: int, item: Any) -> None:
+    """Append a record or a contiguous array."""
+    _append(ring, stamp, as_bytes(item))
+
+
+@helper
+def ring_read(ring: Bytes, index: int, item: Any) -> int:
+    """Copy item `index` (below `ring_written`) out. Returns its stamp, or GONE if overwritten."""
+    return _copy_out(ring, index, as_bytes(item))
 
 
 @helper
