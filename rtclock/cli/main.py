@@ -16,6 +16,7 @@ COMMANDS = (
     "demo",
     "run",
     "record",
+    "forecast",
     "calibrate",
     "evaluate",
     "estimate",
