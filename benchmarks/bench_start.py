@@ -1,38 +1,42 @@
-"""From starting `rtclock run --model` to its first tick, with the cache warm."""
+"""The CPU time of starting `rtclock run`, from an empty cache and from a warm one."""
 
+import compileall
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.harness import Result
-from rtclock.runtime.latency import simulator_model
 
-ROUNDS = 9
 BASELINE = "import numba, scipy.optimize"
+ROOT = Path(__file__).parents[1]
+LAW = f"{ROOT}/examples/wall_follower.py:follow_wall"
+RUN = ("-m", "rtclock", "run", "--source", "sim", "--law", LAW, "--duration", "0.01")
+WARM_ROUNDS = 5
 
 
-def seconds_to_first_line(*arguments: str) -> float:
-    """`run` says that it is running once it has ticked. Neither side's exit is timed."""
-    start_s = time.perf_counter()
+def cpu_s(cache: str, *arguments: str) -> float:
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    quiet = subprocess.DEVNULL
     command = [sys.executable, *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
-        assert process.stderr
-        assert any(line.startswith(b"running") for line in process.stderr)
-        seconds = time.perf_counter() - start_s
-        process.kill()
-    return seconds
+    process = subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, "it failed"
+    return usage.ru_utime + usage.ru_stime
 
 
 def run() -> list[Result]:
-    with tempfile.TemporaryDirectory() as folder:
-        simulator_model().save(model := Path(folder) / "model.npz")
-        ours = ("-m", "rtclock", "run", "--source", "sim", "--model", str(model))
-        theirs = ("-c", f"{BASELINE}, sys; print('running', file=sys.stderr)")
+    compileall.compile_dir(ROOT / "rtclock", quiet=1)  # As pip does for both sides.
+    with tempfile.TemporaryDirectory() as cache:
         rounds = [
-            [seconds_to_first_line(*each) for each in (ours, theirs)] for _ in range(ROUNDS + 1)
+            (cpu_s(cache, *RUN), cpu_s(cache, "-c", BASELINE)) for _ in range(1 + WARM_ROUNDS)
         ]
-    ours_s, theirs_s = zip(*rounds[1:], strict=True)
-    work = "Start of `run --model` to its first tick"
-    return [Result(work, f"`{BASELINE}`", ours_s, theirs_s, "s", 1 / 3, 1 / 1.5)]
+    (first_s, *warm_s), (_, *import_s) = zip(*rounds, strict=True)
+    peer, usual_s = f"`{BASELINE}`", sorted(import_s)[WARM_ROUNDS // 2]
+    return [
+        Result(
+            "A first `run` with a law, in CPU time", peer, [first_s], [usual_s], "s", 1 / 28, 1 / 20
+        ),
+        Result("A later `run` with a law, in CPU time", peer, warm_s, import_s, "s", 1 / 3, 1 / 2),
+    ]

@@ -236,7 +236,7 @@ class Background:
     """While a worker serves it, only `copy_schedule` may be called."""
 
     def __init__(self, settings: EngineSettings) -> None:
-        self.schedules = {name: Schedule() for name in settings.zones}
+        self.schedules = {name: Schedule(settings.timezone) for name in settings.zones}
         for schedule in self.schedules.values():
             schedule.frozen = settings.frozen
         self.odometer: Odometer | None = None

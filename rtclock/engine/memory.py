@@ -5,11 +5,12 @@ A new learner needs a row in MEMBERS, and a part that steps it.
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from rtclock.engine.background import Background
+from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import MAX_CUES
 from rtclock.errors import InputError, check_integer, check_number
@@ -115,6 +116,7 @@ ZONE_PREFIX = "zones."
 class SavedLearner(NamedTuple):
     learner: Learner
     step_s: float = 1.0  # How long the steps that it counts in are.
+    region: list[float | None] | None = None  # What a zone's schedule was learned on.
 
 
 class SavedState(NamedTuple):
@@ -145,11 +147,11 @@ def _within(values: Any, name: str) -> dict[str, Any]:
 def write_state(path: FilePath, state: SavedState) -> None:
     parts: dict[str, Arrays] = {}
     settings: dict[str, Any] = {"learners": {}, "tallies": state.tallies, "kept": state.kept}
-    for name, (learner, step_s) in state.learners.items():
+    for name, (learner, step_s, region) in state.learners.items():
         parts[name] = read_knowledge(learner.block, learner.saved_fields())
         version = len(learner.MIGRATIONS) + 1
         entry = {"version": version, "settings": learner.settings, "step_s": step_s}
-        settings["learners"][name] = entry
+        settings["learners"][name] = entry | {"region": region}
     if state.model is not None:
         settings["model"], parts["model"] = state.model.to_archive()
     arrays = {f"{part}.{k}": v for part, fields in parts.items() for k, v in fields.items()}
@@ -161,7 +163,7 @@ def _read_learner(name: str, entry: dict[str, Any], arrays: Arrays) -> SavedLear
     settings, knowledge = dict(entry["settings"]), _within(arrays, name)
     bring_up_to_date(f"its {kind.KIND}", entry["version"], kind.MIGRATIONS, settings, knowledge)
     step_s = check_number("step_s", entry["step_s"], 0, above=True)
-    return SavedLearner(kind.from_knowledge(settings, knowledge), step_s)
+    return SavedLearner(kind.from_knowledge(settings, knowledge), step_s, entry.get("region"))
 
 
 def read_state(path: FilePath) -> SavedState:
@@ -176,10 +178,6 @@ def read_state(path: FilePath) -> SavedState:
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The state in {path} is damaged: {error}") from error
-
-
-if TYPE_CHECKING:
-    from rtclock.engine.control_law import ControlLaw
 
 
 class Memory:
@@ -208,7 +206,7 @@ class Memory:
         for name, saved in state.learners.items():
             if name.startswith(ZONE_PREFIX):
                 own = self._background.schedules.get(name.removeprefix(ZONE_PREFIX))
-                heir = saved.learner if own else None
+                heir = self._zone_heir(name.removeprefix(ZONE_PREFIX), saved) if own else None
             else:
                 own, heir = self.learners[name], self._heir(name, saved)
             if own and heir:
@@ -222,11 +220,25 @@ class Memory:
             engine["out"][name] = count
         self.dormant, self.kept = dormant, state.kept
 
+    def _region(self, name: str) -> list[float | None]:
+        zone = self._settings.zones[name]
+        return [zone.from_deg, zone.to_deg, zone.near_m, zone.far_m]
+
+    def _zone_heir(self, name: str, saved: SavedLearner) -> Learner:
+        schedule: Any = saved.learner
+        schedule.timezone = self._settings.timezone
+        if saved.region not in (None, self._region(name)):  # It may show another door now.
+            schedule.doubt()
+        return schedule
+
     def _heir(self, name: str, saved: SavedLearner) -> Learner | None:
         own, own_step_s = self.learners[name], step_s(name, self._settings)
-        if own is None or (name not in self.in_use and difference(name, own, own_step_s, *saved)):
+        if own is None or (
+            name not in self.in_use
+            and difference(name, own, own_step_s, saved.learner, saved.step_s)
+        ):
             return None
-        return take_over(name, own, own_step_s, *saved)
+        return take_over(name, own, own_step_s, saved.learner, saved.step_s)
 
     def gather(self, engine: Block, copy: Block, model: TimeModel | None) -> SavedState:
         """`copy` is the engine's block itself, or its bytes as they were between two ticks."""
@@ -238,14 +250,15 @@ class Memory:
                 start = own.block.address - engine.address
                 twin.block.bytes[:] = copy.bytes[start : start + own.block.bytes.size]
         for zone in self._background.schedules:
-            learners[ZONE_PREFIX + zone] = SavedLearner(self._background.copy_schedule(zone))
+            schedule = self._background.copy_schedule(zone)
+            learners[ZONE_PREFIX + zone] = SavedLearner(schedule, region=self._region(zone))
         tallies = {name: int(copy["out"][name]) for name in TALLIES}
         return SavedState(model, learners | self.dormant, tallies, self._kept_by(copy))
 
     def export(self, engine: Block) -> tuple[dict[str, SavedLearner], dict[str, float]]:
         return self.dormant, self._kept_by(engine)
 
-    def change_law(self, law: "ControlLaw | None", engine: Block) -> list[float]:
+    def change_law(self, law: ControlLaw | None, engine: Block) -> list[float]:
         """Keep what the last law asked to. Returns the new one's first state."""
         self.kept, self.law = self._kept_by(engine), law
         return self.first_state()

@@ -61,6 +61,7 @@ class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         bool | None, about("Run the odometer. Default: in a loop, or with a law or a zone.")
     ] = None
     zones: Annotated[dict[str, Zone], about("Regions of the scan to watch, by name.")] = {}
+    timezone: Annotated[str, about("Of the zones' schedules, such as Europe/Berlin.")] = "local"
     perceives_time: Annotated[
         bool | None, about("Time tones and intervals. Default: unless a law has no use for it.")
     ] = None

@@ -7,7 +7,8 @@ caller. A helper is only ever linked into a kernel, so here it stays as it was l
 from functools import cache
 from typing import Any, ClassVar
 
-from numba.core import ir, types
+from numba import types
+from numba.core import ir
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.codegen import JITCodeLibrary
@@ -87,7 +88,8 @@ class _InferTypes(typed.NopythonTypeInference):
             state.typingctx = context
 
 
-# Without those for reference counts, closures, `with`, literal tuples, array expressions and diagnostics.
+# Without those for reference counts,
+# closures, `with`, literal tuples, array expressions and diagnostics.
 _PASSES = (
     untyped.TranslateByteCode,
     untyped.FixupArgs,

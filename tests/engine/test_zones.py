@@ -138,14 +138,14 @@ def test_forecasts_are_right_at_once_after_a_restart(tmp_path):
 def test_a_zone_teaches_its_schedule_nothing_from_another_place():
     simulation = watching()
     simulation.run(110)
-    learned = simulation.schedule("door").probability([402.0, 412.0])
+    learned = simulation.schedule("door").probability([122.0, 132.0])
     for forward_m_s, turn_rad_s in ((-0.4, 0), (0.4, 1.5)):  # Too far off, and then turned away.
         simulation.robot.drive(forward_m_s, turn_rad_s)
         simulation.run(2)
         simulation.robot.drive(0, 0)
         assert door_of(simulation, 100) != BLOCKED
     assert learned[0] > 2 * learned[1]
-    assert simulation.schedule("door").probability([402.0, 412.0]) == pytest.approx(
+    assert simulation.schedule("door").probability([122.0, 132.0]) == pytest.approx(
         learned, abs=0.05
     )
 
@@ -158,7 +158,7 @@ def test_an_opening_is_learned_by_a_robot_that_leaves_at_once():
         simulation.run(6.2)
         simulation.in_view("door", False)
     simulation.run(1)
-    assert simulation.schedule("door").probability([295.0, 300.2]).round().tolist() == [0, 1]
+    assert simulation.schedule("door").probability([295.0, 301.0]).round().tolist() == [0, 1]
 
 
 def test_a_sensor_that_freezes_on_a_still_robot_leaves_its_zone_unseen():
@@ -166,3 +166,14 @@ def test_a_sensor_that_freezes_on_a_still_robot_leaves_its_zone_unseen():
     for _ in range(20):
         state = stepped(engine, ranges_m := random.normal(5, 0.01, 360), 0.1)
     assert (state, stepped(engine, ranges_m, 2.5)) == (OPEN, UNSEEN)
+
+
+@pytest.mark.parametrize(("far_m", "trusted"), [(2.5, True), (3.5, False)])
+def test_a_schedule_is_doubted_once_its_zones_region_is_edited(tmp_path, far_m, trusted):
+    first = watching()
+    first.run(210)
+    first.engine.save(tmp_path / "robot.state")
+    engine = Engine(zones={"door": Zone(**REGION | {"far_m": far_m})}, timezone="Asia/Tokyo")
+    engine.resume(tmp_path / "robot.state")
+    assert (engine.schedules["door"].probability(222.0) > 0.8) == trusted
+    assert engine.schedules["door"].timezone == "Asia/Tokyo"

@@ -131,7 +131,8 @@ def test_the_cache_key_can_follow_every_import_of_compiled_code():
     files = [*root.glob("rtclock/**/*.py"), *root.glob("firmware_bridge/**/*.py")]
     unseen = re.compile(r"^( +from | *import )(rtclock|firmware_bridge)|^ *from \.", re.M)
     compiled = re.compile(r"^@(\w*kernel|\w*helper|intrinsic)\b", re.M)
-    sources = {file: file.read_text() for file in files}
+    for_types = re.compile(r"^if TYPE_CHECKING:\n(    .*\n)+", re.M)  # Those never run.
+    sources = {file: for_types.sub("", file.read_text()) for file in files}
     kernels = [file for file, source in sources.items() if compiled.search(source)]
     assert kernels
     assert not [file for file in kernels if unseen.search(sources[file])]
