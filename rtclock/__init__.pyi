@@ -1,4 +1,5 @@
 from .building.door_map import DoorMap
+from .building.routes import NoWayError, Route, Routes
 from .engine.control_law import ControlLaw, control_law
 from .engine.engine import Engine
 from .engine.output import Output, Snapshot
@@ -59,6 +60,7 @@ __all__ = [
     "IntervalTimer",
     "Loop",
     "Microstimuli",
+    "NoWayError",
     "OULikelihood",
     "Odometer",
     "Outcome",
@@ -68,6 +70,8 @@ __all__ = [
     "Recording",
     "RecordingSource",
     "Robot",
+    "Route",
+    "Routes",
     "RtclockError",
     "SbfAutomaton",
     "SbfSinusoidal",

@@ -15,6 +15,7 @@ from rtclock.errors import RtclockError, printable
 COMMANDS = (
     "demo",
     "run",
+    "doors",
     "record",
     "forecast",
     "calibrate",
