@@ -63,25 +63,17 @@ _PROOFS = 2  # So many openings, watched from a standstill, are as good as drivi
 _SEALED_S = 2.5  # People who pass together can fill a doorway, but not for so long.
 _STILL_M = 0.2  # A radian counts as a metre.
 
-DOOR = layout(
-    **dict.fromkeys(
-        (
-            *("kind", "x0", "y0", "x1", "y1"),
-            "state",
-            "agreed_s",  # When a scan last showed that state.
-            "shown",  # What the latest scan showed,
-            "shown_s",  # and since when.
-            "side",  # Where the robot last stood: 1, -1, or 0 if it may have gone round.
-            "shut_m",  # The furthest from which it has been seen shut.
-            *("stood_x", "stood_y", "stood_rad"),  # Where it was last seen from.
-            "measured",  # How often its ends were, and
-            "measured_s",  # when last.
-            "sealed_s",  # For how long no beam passed it, when it was shut.
-            "proofs",
-        ),
-        np.float64,
-    )
+_DOOR_FIELDS = (
+    *("kind", "x0", "y0", "x1", "y1"),
+    *("state", "agreed_s"),  # And when a scan last showed it.
+    *("shown", "shown_s"),  # What the latest scan showed, and since when.
+    "side",  # Where the robot last stood: 1, -1, or 0 if it may have gone round.
+    "shut_m",  # The furthest from which it has been seen shut.
+    *("stood_x", "stood_y", "stood_rad"),  # Where it was last seen from.
+    *("measured", "measured_s"),  # How often its ends were, and when last.
+    *("sealed_s", "proofs"),  # For how long no beam passed it; and its openings since.
 )
+DOOR = layout(**dict.fromkeys(_DOOR_FIELDS, np.float64))  # A row of numbers, as files hold it.
 DOOR_MAP = layout(
     frozen=np.bool_,
     find=np.bool_,

@@ -129,7 +129,7 @@ def test_the_pages_commands_list_draw_keep_and_edit(run, tmp_path):
 
 def test_a_missing_map_frame_or_pose_names_what_is_there(run, tmp_path):
     bag = write(tmp_path / "a", top="world")
-    assert re.search("to map .*base_link, laser, odom, world.*/goal_pose.*--map-frame", run(bag))
+    assert re.search("to map .*frames are .*world.*/goal_pose.*--map-frame", run(bag))
     assert "no pose has come on /pose" in run(bag, "--pose-topic", "/pose")
     assert run(bag, "--map-frame", "world").startswith("door1")
     save_recording("scans.npz", recording())

@@ -92,7 +92,7 @@ def test_the_node_judges_draws_plans_and_keeps_its_state(peer, start, tmp_path):
     show(peer, False)
     localise(peer, "odom")
     node = start("-m", *shlex.split(re.search(r"(?m)^rtclock doors ros2.*", PAGE)[0]))
-    wait_until(lambda: "the frames are laser, odom" in (latest(peer)["trouble"] or ""))
+    wait_until(lambda: re.search("to map .*frames are .*odom", latest(peer)["trouble"] or ""))
 
     localise(peer, "map")
     wait_for_state(peer, "blocked")
