@@ -1,8 +1,11 @@
 """Tries Schedule on made-up doors: skill, calibration, intervals, and a robot's waits.
 
 python -m tools.schedule_trials [FIRST_SEED [SEEDS]]
+
+If RTCLOCK_DATA names a folder, it also checks the intervals on the real streams in it.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -208,9 +211,13 @@ def main(first_seed: int = 1000, count: int = 10) -> None:
         chosen = np.minimum(forecasts * 10, 9).astype(int) == tenth
         print(f"{forecasts[chosen].mean():.2f}: {truths[chosen].mean():.2f}", end="  ")
     for kind in ("exact", "jitter", "drift"):
-        plain, *planned = np.mean([robot_waits(first_seed + k, kind) for k in range(60)], axis=0)
+        plain, *planned = np.mean(
+            [robot_waits(first_seed + k, kind) for k in range(3 * count)], axis=0
+        )
         print(f"\nRobot's wait, {kind}: {np.round(planned / plain, 2)} of just going", end="")
     print()
+    for path in sorted(Path(os.environ.get("RTCLOCK_DATA", ".")).glob("streams/*.npz")):
+        print("{}: held {:.0%}; sure and wrong {:.1%}".format(path.stem, *interval_held(path)))
 
 
 if __name__ == "__main__":

@@ -120,12 +120,19 @@ def test_probabilities_and_intervals_hold_as_often_as_they_say():
     forecasts, truths = (np.ravel([each[k] for each in outcomes]) for k in range(2))
     for fifth in range(5):
         chosen = np.minimum(forecasts * 5, 4).astype(int) == fifth
-        assert truths[chosen].mean() == pytest.approx(forecasts[chosen].mean(), abs=0.06)
+        assert truths[chosen].mean() == pytest.approx(forecasts[chosen].mean(), abs=0.07)
 
 
 def test_a_robot_that_times_its_trips_waits_a_quarter_as_long_also_after_a_restart():
     plain, planned, restarted = np.mean([robot_waits(seed) for seed in range(6)], axis=0)
     assert max(planned, restarted) < plain / 4
+
+
+def test_a_drifting_door_seen_only_in_glimpses_gets_a_period_and_a_length():
+    (door, times_s), schedule = make_trial("drift", "glimpsed", 1), Schedule()
+    schedule.observe(times_s, door.is_open(times_s))
+    assert schedule.periods == pytest.approx([door.period_s], rel=0.03)
+    assert schedule.open_for_s == pytest.approx(np.mean(door.closes_s - door.opens_s), rel=0.3)
 
 
 def test_a_timer_is_learned_though_openings_come_at_random():

@@ -150,7 +150,7 @@ def test_a_state_holds_only_if_the_caller_says_so():
         schedule.observe(changes_s, [True, False] * 60, holds=schedule is told)
     assert told.open_for_s == pytest.approx(60)
     assert told.probability(opens_s[-1] + WEEK_S) == pytest.approx(0.11, abs=0.05)
-    assert untold.open_for_s is None
+    assert untold.probability(opens_s[-1] + WEEK_S) == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("repeats", [False, True])

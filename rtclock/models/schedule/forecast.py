@@ -20,6 +20,7 @@ from rtclock.models.schedule.rhythm import (
     phase_at,
     prepare_outlook,
     wander,
+    width_of,
 )
 from rtclock.models.schedule.search import (
     GOLDEN,
@@ -81,7 +82,7 @@ _ECHOES, _ECHO_NODES = 100, 3 * NODES // 4
 _ECHO_KEPT = 0.99  # from one echo to the next older
 _ALIKE = 0.25  # The SD of a microstimulus of the last stay's length, as a share of it.
 _ECHO_DOUBT, _ECHO_BLUR, _TRUST_BLUR = 2.0, 1.0, 12.0  # echoes, nodes and nodes
-_REHEARSALS = 192  # stays
+_REHEARSALS = 128  # stays
 
 
 @vector_helper
@@ -206,14 +207,23 @@ def read_levels(s: Record, count: int, rows: int) -> None:
             levels[OPENINGS, k] = calendar * churn[k] + chord * s.pace_hz[CHORD] * b * (1.0 - b)
     for each in range(RHYTHMS):
         r, weight = rhythm_at(s, each), s.weights_now[CLOCKS + each]
-        for row in range(rows if weight else 0):
-            table, target, unit = r.outlook[row], levels[CHANCE + row], 1 / r.period_s if row else 1
+        if not weight:
+            continue
+        phases, widths, says = s.rows[1], s.rows[2], s.rows[3]
+        for k in range(count):  # Apart from the look-ups, so that it uses vector instructions.
+            variance = wander(r, abs(s.at_s[k] - s.now_s) * (1.0 / r.period_s))
+            phases[k], widths[k] = phase_at(s, r, s.at_s[k]), variance
+        for k in range(count):
+            says[k] = weight * awake(s, r, f64(levels[CALENDAR, k]))
+        for k in range(count):
+            lost = widths[k] * f32(1 / _LOST)
+            says[k] /= f32(1) + lost * lost
+            widths[k] = width_of(widths[k])
+        for row in range(rows):
+            table, target = r.outlook[row], levels[CHANCE + row]
+            plain, unit = (churn, 1.0 / r.period_s) if row else (levels[CALENDAR], 1.0)
             for k in range(count):
-                a = f64(levels[CALENDAR, k])
-                variance = wander(r, abs(s.at_s[k] - s.now_s) / r.period_s)
-                say = weight * awake(s, r, a) * _LOST**2 / (_LOST**2 + variance * variance)
-                own = unit * look_ahead(table, phase_at(s, r, s.at_s[k]), variance)
-                target[k] += say * (own - (churn[k] if row else a))
+                target[k] += says[k] * (unit * look_ahead(table, phases[k], widths[k]) - plain[k])
 
 
 @vector_helper
@@ -226,19 +236,21 @@ def _node_of(s: Record, ahead_s: float) -> float:
 def read_forecast(s: Record, count: int, rows: int) -> None:
     """`read_levels`, with what the last sight and the echo add."""
     read_levels(s, count, rows)
-    near, levels = s.near, s.levels
+    near, levels, nodes = s.near, s.levels, s.rows[1]
     for k in range(count):
         ahead_s = s.at_s[k] - s.now_s
-        node = _node_of(s, ahead_s) if ahead_s >= 0 else NODES - 1e-9
-        at = np.uint32(node)
-        part, level = f32(node - at), levels[CHANCE, k]
+        nodes[k] = clip(_node_of(s, ahead_s) if ahead_s >= 0 else f64(NODES), 0.0, NODES - 1e-3)
+    for k in range(count):
+        at = np.uint32(nodes[k])
+        part, level = nodes[k] - f32(at), levels[CHANCE, k]
         say = near[_ECHO_SAY, at]
         excess = near[_EXCESS, at] + part * (near[_EXCESS, at + 1] - near[_EXCESS, at])
         echo = near[_ECHO_CHANCE, at] + part * (near[_ECHO_CHANCE, at + 1] - near[_ECHO_CHANCE, at])
         chance = clip(f64(level + excess), 0.0, 1.0)
         levels[CHANCE, k] = clip(chance + say * (echo - chance), 0.0, 1.0)
-        openings = levels[OPENINGS, k] * (1.0 - chance) / (1.0 + SUREST - level)
-        levels[OPENINGS, k] = openings + say * (near[_ECHO_OPENINGS, at] - openings)
+        if rows > 1:
+            openings = levels[OPENINGS, k] * (1.0 - chance) / (1.0 + SUREST - level)
+            levels[OPENINGS, k] = openings + say * (near[_ECHO_OPENINGS, at] - openings)
 
 
 @vector_helper
@@ -380,7 +392,7 @@ def _measure(s: Record, end: int) -> None:
         for stay in range(end):
             watched_s += clip(s.end_s[stay] - s.start_s[stay], 0.0, _PAUSE * s.cycle_s)
         s.cycle_s = (2.0 * watched_s + first_s) / (changes + 1.0)
-    s.open_for_s = opened_s / opened
+    s.seen_open_for_s = opened_s / opened
     # 1 for openings at random, more for regular ones, and less for those that come in bursts.
     spread = clip(shut * shut_squares / (shut_s * shut_s) - 1.0, 0.0, 1e3)
     s.regularity = ((shut + 2.0) / (shut * spread + 2.0)) ** _REGULARITY

@@ -37,7 +37,7 @@ _CLOSE = 3.0  # times the usual gap
 _RESTLESS = 0.6  # Looks that tell nothing of the next one have 1.
 _UNEVEN_PAIRS = 4.0
 _PAIRS_KEPT = 1 - 1 / 256
-REFIT_STAYS, _GROWTH = 32, 1 / 8  # The model is fitted again after so many, or this share more.
+REFIT_STAYS, _GROWTH = 64, 1 / 8  # The model is fitted again after so many, or this share more.
 _LONGEST_HOLD_S = 60 * DAY_S  # The calendar forgets most of what is older.
 
 _WORKDAYS, _WEEKENDS, _LAST_DAY = 7, 8, 9  # Tallies, after those of the days from Thursday on.
@@ -238,7 +238,7 @@ def _hides_nothing(s: Record, gap_s: float, was_open: int, changed: bool) -> boo
 def _make_room(s: Record) -> None:
     """Forget the oldest stays or, if frozen, the oldest of those that came since."""
     first = s.settled if s.frozen and s.settled < STAYS - REFIT_STAYS // 2 else 0
-    count = REFIT_STAYS // 2 if s.frozen else 2 * REFIT_STAYS
+    count = REFIT_STAYS // 2 if s.frozen else REFIT_STAYS
     s.stays -= count
     for k in range(first, s.stays):
         s.start_s[k], s.end_s[k] = s.start_s[k + count], s.end_s[k + count]

@@ -148,7 +148,7 @@ def _name(s: Record, period_s: float, strength: float) -> None:
 @vector_helper
 def _list_periods(s: Record) -> None:
     """Those that it is sure of, with the share of the variance that each explains."""
-    best, power, rhythms = 0, 0.0, 0.0
+    best, power, rhythms, s.open_for_s = 0, 0.0, 0.0, s.seen_open_for_s
     for k in range(RHYTHMS):
         best = k if s.weights_now[CLOCKS + k] > s.weights_now[CLOCKS + best] else best
         rhythms += s.weights_now[CLOCKS + k]
@@ -159,9 +159,10 @@ def _list_periods(s: Record) -> None:
         for k in range(s.waves * (s.leads[CHORD] > PROVEN)):
             share = (s.chord[2 + 3 * k] ** 2 + s.chord[3 + 3 * k] ** 2) / power
             _name(s, 1.0 / s.wave_hz[k], share * s.chord_strength)
-    # A phase that wanders far can follow anything, such as openings of one length at random times.
     elif sure and s.leads[CLOCKS + best] + math.log(s.priors[CLOCKS + best]) > PROVEN:
-        _name(s, r.period_s, r.strength * (r.drift < 0.02 or s.regularity > 1.5))
+        _name(s, r.period_s, r.strength)
+        if not s.open_for_s > 0:
+            s.open_for_s = r.period_s * r.outlook[0, BINS + 1]
     if s.days >= _LEAST_DAYS:
         _name(s, DAY_S, s.day_strength)
         _name(s, 7 * DAY_S, s.week_strength)
@@ -191,7 +192,7 @@ def schedule_serve(address: int) -> int:
         bad |= not abs(_time_at(s.times_address, k).value) <= MAX_TIME_S
     if wanted:
         s.probability = s.opening_s = s.opening_low_s = s.opening_high_s = math.nan
-        s.arrival_s = s.period_s = math.nan
+        s.arrival_s = s.period_s = s.open_for_s = math.nan
         for k in range(PERIODS):
             s.strengths[k] = 0.0
     if bad or (wanted and not abs(s.forecast_from_s) <= MAX_TIME_S):

@@ -51,7 +51,7 @@ def phase_at(s: Record, r: Record, time_s: float) -> float:
 @vector_helper
 def wander(r: Record, cycles: float) -> float:
     """The variance that the phase gains, in cycles squared."""
-    period_error = (r.error + r.drift * math.sqrt(r.cycles)) / r.cycles
+    period_error = (r.error + r.drift * math.sqrt(r.cycles)) * (1.0 / r.cycles)
     return (r.drift * r.drift + period_error * period_error * cycles) * cycles
 
 
@@ -286,14 +286,19 @@ def prepare_outlook(s: Record, r: Record) -> None:
 @vector_helper
 def _at(table: np.ndarray, phase: float) -> float:
     whole = np.int32(phase)
-    at = whole & _LAST_BIN
-    return table[at] + (phase - whole) * (table[at + 1] - table[at])
+    at = np.uint32(whole & _LAST_BIN)
+    return table[at] + (phase - whole) * (table[at + np.uint32(1)] - table[at])
 
 
 @vector_helper
-def look_ahead(table: np.ndarray, phase: float, variance: float) -> float:
+def width_of(variance: float) -> float:
+    """Of the triangle, in bins, that has this variance in cycles squared."""
+    return np.sqrt(f32(1) + f32(BINS * BINS) * (f32(6) * variance if variance < 1 / 6 else f32(1)))
+
+
+@vector_helper
+def look_ahead(table: np.ndarray, phase: float, width: float) -> float:
     """A row of the outlook, blurred by a triangle: that is the second difference of its sums."""
-    width = math.sqrt(1.0 + 6.0 * BINS * BINS * clip(variance, 0.0, 1 / 6))
-    phase += 2 * BINS
+    phase = f64(phase) + 2 * BINS
     bend = _at(table, phase - width) + _at(table, phase + width) - 2.0 * _at(table, phase)
     return table[BINS + 1] + bend / (width * width)

@@ -16,7 +16,6 @@ from rtclock.models.schedule.state import (
     CHORD,
     CLOCKS,
     DAY_S,
-    NODES,
     RHYTHM,
     RHYTHMS,
     SLOT_S,
@@ -106,7 +105,7 @@ def calendar_at(s: Record, time_s: float) -> float:
 @vector_helper
 def liveliness(s: Record, level: float) -> float:
     """From 0 to 1: how much goes on while the calendar is at this level, beside its busiest."""
-    return clip(level * (1.0 - level) / s.liveliest * (1.0 + _ASLEEP) - _ASLEEP, 0.0, 1.0)
+    return clip(level * (1.0 - level) * ((1.0 + _ASLEEP) / s.liveliest) - _ASLEEP, 0.0, 1.0)
 
 
 @vector_helper
@@ -124,8 +123,9 @@ def _chance(odds: float) -> float:
 @vector_helper
 def read_clocks(s: Record, count: int, clocks: int) -> None:
     """Fill `levels` with the calendar's chance at `at_s`, and with two clocks the chord's too."""
-    odds, count = s.levels[CHORD], count if count < NODES else NODES
-    for k in range(count):
+    odds = s.levels[CHORD]
+    rescale(s.levels[CALENDAR], 0.0, s.share)
+    for k in range(count * s.has_calendar):
         s.levels[CALENDAR, k] = calendar_at(s, s.at_s[k])
     if clocks <= CHORD:
         return
@@ -366,7 +366,9 @@ def search(s: Record, w: Record, end: int) -> None:
         if _sample(s, w, r.born, end):
             _find_rhythm(s, w, k, end)
     s.waves = 0
-    if _sample(s, w, as_int(0), end):
+    r = rhythm_at(s, as_int(0))
+    complete = r.period_s > 0 and r.strength > 1.0 - 2.0 * _MARGIN and r.drift == _MANNERS[-1, 0]
+    if not complete and _sample(s, w, as_int(0), end):
         _find_chord(s, w)
 
 

@@ -134,6 +134,7 @@ SCHEDULE = layout(
     share=np.float64,
     cycle_s=np.float64,  # from one opening to the next, on average
     regularity=np.float64,
+    seen_open_for_s=np.float64,  # The mean of the openings that were seen whole, or NaN.
     waves=np.int64,
     wave_hz=doubles(WAVES),
     wave_origin_s=np.float64,
