@@ -21,7 +21,8 @@ from tests.ros.environment import NO_ROS, has_ros, private_ros
 from tests.ros.peer import Peer
 
 ROUNDS, ROUND_S, LEAD_IN_S = 3, 10.0, 3.0
-SCANS, BEAMS, SCAN_S, CUE_S, TICK_S = 100, 1080, 0.025, 0.002, 0.001
+SCANS, BEAMS, CUE_S, TICK_S = 100, 1080, 0.002, 0.001
+SCAN_S = 0.02513  # No whole number of ticks, or every scan of a round would wait as long for one.
 FULL_SCALE_M, STEP_M = 10.0, 0.05
 TWIST, SCAN, BOOL = "geometry_msgs/Twist", "sensor_msgs/LaserScan", "std_msgs/Bool"
 

@@ -135,7 +135,7 @@ class RosSource(PushedSource):
             self._objection = ""
             if self.on_scan and (passed := self.feed.latest(self._passed)):
                 stamp_s = 0 if self._unsynced else seconds_of(scan.header.stamp)
-                time_s = stamp_s or self.node.now().nanoseconds / 1e9
+                time_s = stamp_s or self._now_s()
                 self.on_scan(passed._replace(time_s=time_s, offset_m=mounting[:2]))
         except InputError as error:
             self._objection = str(error).rstrip(".")
@@ -171,8 +171,12 @@ class RosSource(PushedSource):
                 f"the frame {self.frame}. Stop one, or give it another topic"
             )
 
+    def _now_s(self) -> float:
+        """By ROS's time, which rclpy is slow to tell."""
+        return self.node.now().nanoseconds / 1e9 if self.clock else time.time()
+
     def _check_age(self, scan: Any) -> None:
-        stamp_s, now_s = seconds_of(scan.header.stamp), self.node.now().nanoseconds / 1e9
+        stamp_s, now_s = seconds_of(scan.header.stamp), self._now_s()
         steady_s = self.clock.now_ns() / 1e9 if self.clock and now_s else self._heard_s
         if objection := self._freshness.objection(stamp_s, scan.scan_time, now_s, steady_s):
             raise InputError(objection)
@@ -218,8 +222,9 @@ class RosSource(PushedSource):
             raise InputError("it has no ranges, or its angle_increment is 0")
         low_m = max(_LEAST_M, scan.range_min if self._min_range_m is None else self._min_range_m)
         high_m = min(scan.range_max if scan.range_max > 0 else math.inf, self._max_range_m or 1e9)
-        self._sends_inf = self._sends_inf or math.inf in ranges_m
-        settle_nans(ranges_m, step_rad, self._sends_inf)
+        if math.isnan(ranges_m[ranges_m.argmax()]):  # The quickest way to find one.
+            self._sends_inf = self._sends_inf or math.inf in ranges_m
+            settle_nans(ranges_m, step_rad, self._sends_inf)
         # Some drivers send their limit for no return, which must not pass for a far wall.
         clean_in_place(ranges_m, low_m, high_m, high_m, min(low_m, CODES_BELOW_M))
         way = -1 if mounting.upside_down else 1
