@@ -22,7 +22,7 @@ CADENCE = layout(
     gaps=np.dtype((np.float64, (RECENT_GAPS,))),
 )
 _LONGEST_PERIODS = 8  # A pause counts as no more than this, so that it cannot swamp the rest.
-_BURSTY = 0.25  # A median gap below this share of the mean is one within a burst.
+_BURSTY = 0.5  # A median gap below this share of the mean is one within a burst.
 
 
 @helper

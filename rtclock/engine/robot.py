@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload_method
 from numpy.typing import NDArray
 
-from rtclock.engine.parts.lane import free_circle, free_lane
+from rtclock.engine.parts.lane import AHEAD, free_circle, free_lane
 from rtclock.engine.parts.sight import UNKNOWN_M
 from rtclock.engine.state import MAX_CUES, MAX_EVENTS, MAX_INTERVALS, MAX_REWARD, EngineEvent
 from rtclock.events import Event
@@ -20,7 +20,6 @@ from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
 from rtclock.primitives.pipeline import HelperCompiler
 
-_AHEAD = 1.0
 _LEAN = {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
 
 
@@ -80,18 +79,15 @@ class Robot(NamedTuple):
 
         With a body it is measured from the body's front, and the width defaults to the body's.
         """
-        free_m, beam = free_lane(
-            self.sight, self.angles_rad.size, _width_m(self.sight, width_m), _AHEAD
-        )
+        width_m = _width_m(self.sight, width_m)
+        free_m = free_lane(self.sight, self.angles_rad.size, width_m, AHEAD)
         if free_m < self.lane.free_m:
-            self.lane.free_m, self.lane.beam = free_m, beam
+            self.lane.free_m, self.lane.width_m = free_m, width_m
         return free_m
 
     def clearance_behind(self, width_m: float = 0.0) -> float:
         """The same for reversing."""
-        return free_lane(self.sight, self.angles_rad.size, _width_m(self.sight, width_m), -_AHEAD)[
-            0
-        ]
+        return free_lane(self.sight, self.angles_rad.size, _width_m(self.sight, width_m), -AHEAD)
 
     def clearance_turning(self) -> float:
         """The room left round the body when it turns on the spot. The sensor must see all round."""

@@ -24,7 +24,7 @@ _UNKNOWNS = "interval_s seconds low high reward"
 def scan_period(gaps: Sequence[float]) -> float:
     """The mean gap, with one in which scans were lost counted as several."""
     usual = statistics.median_high(gaps)
-    usual = usual if usual >= statistics.fmean(gaps) / 4 else statistics.fmean(gaps)
+    usual = usual if usual >= statistics.fmean(gaps) / 2 else statistics.fmean(gaps)
     runs = (gaps[first:last] for last in range(len(gaps) + 1) for first in range(last + 1))
     lateness = max(len(run) - sum(run) / usual for run in runs)
     return sum(gaps) / sum(max(1, math.floor(gap / usual - lateness + 0.5 + 1e-9)) for gap in gaps)

@@ -12,7 +12,10 @@ from rtclock.primitives.block import Block, Record
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import view
 
-NO_BEAM = -1
+AHEAD = 1.0
+# Lanes are measured in integers, whose least can be found with vector instructions.
+_STEPS_PER_M, _LONGEST_M = np.float32(2**23), np.float32(255)
+_NO_END = np.int32(_STEPS_PER_M * _LONGEST_M)
 _OWN_M, _OWN_CHANGE_M = 0.5, 0.05  # A part of the robot is this near, and its range changes less.
 _OWN_TURNS = 10
 _MEASURED_M = 0.01  # Less is a code, and says nothing of where the part is.
@@ -20,24 +23,26 @@ _MOST_NAMED = 8
 
 
 @helper
-def free_lane(p: Record, beams: int, width_m: float, sense: float) -> tuple[float, int]:
-    """How far a lane is free, ahead (1) or behind (-1), and the beam that ends it."""
+def _steps_to(p: Record, beam: int, half_width_m: float, sense: float) -> np.int32:
+    """How far along a lane this beam ends it, in whole steps. Without branches, for vectors."""
+    range_m, cosine = view(p.sure_m)[beam], np.float32(sense) * view(p.cosines)[beam]
+    along_m = range_m * cosine - (p.outline.front_x_m if sense > 0 else -p.outline.back_x_m)
+    beside_m = abs(range_m * view(p.sines)[beam] - p.outline.centre_y_m)
+    ends = (along_m > 0) & (along_m < _LONGEST_M) & (beside_m <= np.float32(half_width_m))
+    along_m = along_m if ends & (range_m != UNKNOWN_M) else _LONGEST_M
+    is_unknown = (range_m == UNKNOWN_M) & (cosine > np.float32(AHEAD_COSINE))
+    return np.int32((np.float32(UNKNOWN_M) if is_unknown else along_m) * _STEPS_PER_M)
+
+
+@helper
+def free_lane(p: Record, beams: int, width_m: float, sense: float) -> float:
+    """How far a lane is free, ahead (1) or behind (-1)."""
     if not (p.covers_ahead if sense > 0 else p.covers_behind):
-        return UNKNOWN_M, NO_BEAM
-    sure_m, cosines, sines = view(p.sure_m), view(p.cosines), view(p.sines)
-    start_m = p.outline.front_x_m if sense > 0 else -p.outline.back_x_m
-    free_m, centre_m, ended_by = math.inf, p.outline.centre_y_m, NO_BEAM
+        return UNKNOWN_M
+    steps = _NO_END
     for beam in range(beams):
-        range_m, cosine = sure_m[beam], sense * cosines[beam]
-        if range_m == UNKNOWN_M:
-            if cosine > AHEAD_COSINE:
-                return UNKNOWN_M, beam
-        elif (
-            0 < range_m * cosine - start_m < free_m
-            and abs(range_m * sines[beam] - centre_m) <= width_m / 2
-        ):
-            free_m, ended_by = range_m * cosine - start_m, beam
-    return free_m, ended_by
+        steps = min(steps, _steps_to(p, beam, width_m / 2, sense))
+    return math.inf if steps == _NO_END else steps / float(_STEPS_PER_M)
 
 
 @helper
@@ -63,9 +68,12 @@ def _never_changes(p: Record, beam: int) -> bool:
 
 
 @helper
-def what_blocks(e: Record, p: Record, beam: int) -> Blocked:
-    if beam == NO_BEAM:
+def what_blocks(e: Record, p: Record, width_m: float, free_m: float) -> Blocked:
+    if not p.covers_ahead:
         return Blocked.UNSEEN
+    beam = 0
+    for each in range(e.beams):
+        beam = max(beam, each * (_steps_to(p, each, width_m / 2, AHEAD) <= free_m * _STEPS_PER_M))
     verdicts, at = e.inputs.report.verdicts, np.int64(view(p.bins)[beam])
     verdict = (
         verdicts[at] or verdicts[at - 1] or verdicts[(at + 1) % BINS]

@@ -47,7 +47,9 @@ LAW = layout(
     zones=rebuilt(array(np.uint8, ndim=2)),
     ages_s=rebuilt(array(np.float32)),
     asks=ASKS,
-    lane=rebuilt(layout(free_m=np.float64, beam=np.int64)),  # The least clearance that it was told.
+    lane=rebuilt(
+        layout(free_m=np.float64, width_m=np.float64)
+    ),  # The least clearance that it was told.
     # These two are kept so that a failure can be explained.
     failed_seen_m=rebuilt(array(np.float32)),
     failed_sure_m=rebuilt(array(np.float32)),
@@ -135,7 +137,7 @@ def run_law(e: Record, address: int) -> None:
             out.commands[channel] = 0.0
     blocked = Blocked.NOTHING
     if not out.faults and out.commands[0] <= 0 and p.lane.free_m < _BLOCKING_M:
-        blocked = what_blocks(e, header(view(e.sight), SIGHT), p.lane.beam)
+        blocked = what_blocks(e, header(view(e.sight), SIGHT), p.lane.width_m, p.lane.free_m)
     if blocked != out.blocked:
         out.blocked = blocked.value
         out.news |= News.BLOCKED

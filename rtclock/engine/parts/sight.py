@@ -57,7 +57,9 @@ UNKNOWN_M = 0.0
 STRAY_RAD = math.radians(3.0)
 AHEAD_COSINE = math.cos(math.pi / 4)  # Further to the side, a lane is beside the robot.
 _HIDDEN_M = -1.0  # behind a part of the robot
-_LONE_M = 0.15  # A return that is this much nearer than both of its neighbours is alone.
+_LONE_M = np.float32(
+    0.15
+)  # A return that is this much nearer than both of its neighbours is alone.
 _FRESH_SHARE = 0.05  # Of the returns ahead: if fewer are new, the scan is a repeat.
 _FEW_RETURNS = 8
 _PER_BEAM = (
@@ -186,15 +188,16 @@ def _was_there_before(p: Record, beam: int, beams: int) -> bool:
 @helper
 def _drop_specks(p: Record, beams: int) -> None:
     """Sunlight and dust give lone returns that come once."""
-    sure_m = view(p.sure_m)
-    for beam in range(0 if p.circular else 1, beams if p.circular else beams - 1):
-        range_m = sure_m[beam]
-        beside_m = min(
-            sure_m[beam - 1 if beam else beams - 1], sure_m[beam + 1 if beam + 1 < beams else 0]
-        )
-        is_lone = UNKNOWN_M < range_m < beside_m - _LONE_M and range_m == view(p.returned_m)[beam]
+    sure_m, blank_m = view(p.sure_m), np.float32(UNKNOWN_M)  # At a view's edge, none is alone.
+    first_m = range_m = sure_m[0]
+    before_m = sure_m[beams - 1] if p.circular else blank_m
+    for beam in range(beams):
+        after_m = sure_m[beam + 1] if beam + 1 < beams else first_m if p.circular else blank_m
+        beside_m = min(before_m, after_m)
+        is_lone = range_m < beside_m - _LONE_M and range_m == view(p.returned_m)[beam]
         if is_lone and not _was_there_before(p, beam, beams):
             sure_m[beam] = beside_m
+        before_m, range_m = range_m, after_m
 
 
 @helper
@@ -213,36 +216,58 @@ def _bridge(p: Record, beams: int, kind_m: float, bridged: int, kept: int) -> No
         if range_m == kind_m and step < first + beams:
             run += 1
             continue
-        fill_m = min(before_m, range_m) if run <= bridged else UNKNOWN_M
-        for back in range(1, 0 if bridged < run <= kept else run + 1):
-            sure_m[(step - back) % beams] = fill_m
+        if run and not bridged < run <= kept:
+            for hole in range(step - run, step):
+                sure_m[hole % beams] = min(before_m, range_m) if run <= bridged else UNKNOWN_M
         run, before_m = 0, range_m
 
 
 @helper
-def _weigh(p: Record, beams: int, verdicts: NDArray[np.uint8], is_strict: bool) -> None:
-    seen_m, sure_m, outline = view(p.seen_m), view(p.sure_m), p.outline
-    unknown = hidden = empty = False
+def _hide_the_body(p: Record, beams: int) -> None:
+    sure_m, farthest_m, cosines, sines = (
+        view(p.sure_m),
+        view(p.farthest_m),
+        view(p.cosines),
+        view(p.sines),
+    )
     for beam in range(beams):
-        range_m = seen_m[beam]
-        if range_m > UNKNOWN_M and view(p.returned_slots)[beam] < p.kept_since and not is_strict:
-            range_m = np.float32(math.inf)
-        if outline.half_width_m:  # A beam that a filter blanks has never reached past the body.
-            end_m = view(p.farthest_m)[beam] if range_m == UNKNOWN_M else range_m
-            x_m, y_m = end_m * view(p.cosines)[beam], end_m * view(p.sines)[beam]
-            if end_m <= TOO_CLOSE_M * 2 or is_inside(outline, x_m, y_m):
-                range_m = np.float32(_HIDDEN_M)
-        verdict = verdicts[view(p.bins)[beam]]
+        # A beam that a filter blanks has never reached past the body.
+        end_m = farthest_m[beam] if sure_m[beam] == UNKNOWN_M else sure_m[beam]
+        inside = is_inside(p.outline, end_m * cosines[beam], end_m * sines[beam])
+        if inside | (end_m <= 2 * TOO_CLOSE_M):
+            sure_m[beam] = _HIDDEN_M
+
+
+@helper
+def _apply_verdicts(p: Record, beams: int, verdicts: NDArray[np.uint8]) -> None:
+    sure_m, bins = view(p.sure_m), view(p.bins)
+    for beam in range(beams):
+        verdict, range_m = verdicts[bins[beam]], sure_m[beam]
         if verdict > DARK_GAP and (range_m == math.inf or range_m == _HIDDEN_M):
-            range_m = np.float32(verdict / 100)
+            sure_m[beam] = verdict / 100
         elif verdict and range_m == math.inf and not p.open_space:
-            range_m = np.float32(UNKNOWN_M)
-        sure_m[beam] = range_m
-        unknown, hidden, empty = (
-            unknown | (range_m == UNKNOWN_M),
-            hidden | (range_m == _HIDDEN_M),
-            empty | (range_m == math.inf),
-        )
+            sure_m[beam] = UNKNOWN_M
+
+
+@helper
+def _weigh(p: Record, beams: int, verdicts: NDArray[np.uint8], is_strict: bool) -> None:
+    """Fill `sure_m`. It runs for each packet, so quick loops find which slow ones are needed."""
+    seen_m, sure_m, returned_slots = view(p.seen_m), view(p.sure_m), view(p.returned_slots)
+    since = LONG_AGO if is_strict else p.kept_since  # Recall says what is still close by.
+    unknown = hidden = empty = suspect = 0
+    for beam in range(beams):
+        is_old = (seen_m[beam] > UNKNOWN_M) & (returned_slots[beam] < since)
+        sure_m[beam] = np.float32(math.inf) if is_old else seen_m[beam]
+    for at in range(BINS):
+        suspect += verdicts[at] != 0
+    if p.outline.half_width_m:
+        _hide_the_body(p, beams)
+    if suspect:
+        _apply_verdicts(p, beams, verdicts)
+    for beam in range(beams):
+        unknown += sure_m[beam] == UNKNOWN_M
+        hidden += sure_m[beam] == _HIDDEN_M
+        empty += sure_m[beam] == math.inf
     stray = max(p.stray_beams, min(p.narrow_beams, 1))
     if p.stray_beams and not is_strict:
         _drop_specks(p, beams)
@@ -281,13 +306,14 @@ def look(e: Record, watched: bool, limit_slots: int) -> None:
         for offset in range(min(sector.count, SECTOR_BEAMS)):
             _measure(p, (sector.first + offset) % beams, sector.ranges_m[offset], came)
         p.sector_slot = slot
-    if has_scan:
-        # After sectors, the whole turn only fills their gaps, and is as old as its beginning.
-        by_sectors, measured_slots = p.sector_slot > turn_before, view(p.measured_slots)
-        came = turn_before + 1 if by_sectors else came
+    if has_scan and p.sector_slot <= turn_before:
         for beam in range(beams):
-            if not by_sectors or measured_slots[beam] < p.kept_since <= came:
-                _measure(p, beam, scan_m[beam], came)
+            _measure(p, beam, scan_m[beam], came)
+    elif has_scan and turn_before + 1 >= p.kept_since:
+        # This turn came in sectors too. The whole fills their gaps, and is as old as its start.
+        for beam in range(beams):
+            if view(p.measured_slots)[beam] < p.kept_since:
+                _measure(p, beam, scan_m[beam], turn_before + 1)
     if has_scan or p.oldest_slot < p.kept_since:
         _forget_the_old(p, beams, slot)
     elif not e.inputs.sector_count and report.recalled_slot == p.recalled_slot:
