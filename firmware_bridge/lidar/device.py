@@ -28,7 +28,7 @@ from rtclock.errors import DeviceError, InputError, check_number
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
 from rtclock.primitives.ring import RingReader
-from rtclock.runtime.signals import exit_on_sigterm
+from rtclock.runtime.signals import stop_signals
 from rtclock.scans import Recording, Scan
 
 _closers: list[Callable[[], None]] = []
@@ -37,7 +37,7 @@ _sigterm = ExitStack()  # Held while any sensor is open: SIGTERM would otherwise
 
 def close_at_exit(close: Callable[[], None]) -> None:
     _closers.append(close)
-    _sigterm.enter_context(exit_on_sigterm())
+    _sigterm.enter_context(stop_signals())
 
 
 def forget(close: Callable[[], None]) -> None:

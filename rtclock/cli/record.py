@@ -3,13 +3,10 @@
 import math
 import shlex
 import shutil
-import signal
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -71,7 +68,11 @@ def record(
         check_number("--duration", duration, 0, above=True)
     _check_output(output, source, force)
     if is_live(source) or (source == SIMULATOR and duration is None):
-        with open_source(source, options, drives=False) as opened, _stop_requests() as stops:
+        from rtclock.runtime.signals import stop_signals
+
+        stops: list[int] = []  # Gathered, so that no signal can interrupt a save.
+        gathering = stop_signals(lambda number, _: stops.append(number))
+        with open_source(source, options, drives=False) as opened, gathering:
             say(f"Recording {source}: drive the robot as it usually moves. Ctrl-C stops and saves.")
             recording, verdict = _record_live(opened, output, duration, stops)
     else:
@@ -114,22 +115,6 @@ def _free_bytes(output: Path) -> float:
     except OSError:
         return math.inf
     return usage.free if usage.total else math.inf  # Some file systems do not say.
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """Gathers the signals that would end the program, so that none can interrupt a save."""
-    stops: list[int] = []
-    numbers = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-    usual = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
-        if usual[number] != signal.SIG_IGN or number.name != "SIGHUP":  # Respects nohup.
-            signal.signal(number, lambda number, _: stops.append(number))
-    try:
-        yield stops
-    finally:
-        for number in numbers:
-            signal.signal(number, usual[number])
 
 
 def judge_motion(recording: "Recording") -> Verdict:

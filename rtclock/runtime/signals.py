@@ -44,6 +44,3 @@ def stop_signals(handler: Callable[[int, Any], object] = _exit) -> Iterator[None
         yield
     finally:  # The program may have set its own since.
         _install({n: usual for n, usual in before.items() if signal.getsignal(n) is handler})
-
-
-exit_on_sigterm = stop_signals

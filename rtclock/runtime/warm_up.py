@@ -59,8 +59,8 @@ def compile_parts() -> None:
 
 def compile_simulation() -> None:
     robot = SimulatedRobot()
-    with SimulatorSource(robot):
-        pass
+    with SimulatorSource(robot) as source:
+        source.link()
     Simulation(robot, motion=False, perceives_time=False).run(0.001)
 
 
