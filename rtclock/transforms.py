@@ -128,7 +128,7 @@ class Transforms:
         return self.lookup(base, frame)
 
     def _found(self) -> str:
-        frames = self.frames
+        frames = sorted(self.frames, key=self._steps.__contains__)  # The roots say most.
         more = f" and {len(frames) - _MOST_NAMED} more" if len(frames) > _MOST_NAMED else ""
         return f" (the frames are {', '.join(frames[:_MOST_NAMED])}{more})" if frames else ""
 

@@ -38,7 +38,9 @@ def test_the_mounting_is_followed_up_to_the_base_and_no_further():
 
 
 def test_errors_name_what_was_found():
-    with pytest.raises(NoTransformError, match=r"camera to base_link.*laser, plate"):
+    with pytest.raises(
+        NoTransformError, match=r"camera to base_link.*are r/base_footprint, laser, plate"
+    ):
         fixed(*ROBOT).mounting("camera")
     with pytest.raises(NoTransformError):
         Transforms().mounting("lidar_base_link")
