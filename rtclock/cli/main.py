@@ -11,27 +11,20 @@ from rtclock import __version__
 from rtclock.cli.ros_options import fold_ros_arguments
 from rtclock.errors import RtclockError, printable
 
-# Each is a function of the same name in the module of the same name.
-COMMANDS = (
-    "demo",
-    "run",
-    "doors",
-    "record",
-    "forecast",
-    "calibrate",
-    "evaluate",
-    "estimate",
-    "replay",
-    "plot",
-    "trials",
-    "rewrite",
-    "reproduce",
-    "latency",
-    "doctor",
-    "check",
-    "emulate",
-    "warm-up",
-)
+# Each is a function of its name, in this module of rtclock.cli.
+COMMANDS = {
+    "demo": "demo",
+    "run": "run",
+    "doors": "doors",
+    "forecast": "forecast",
+    "record": "record",
+    **dict.fromkeys(("replay", "plot", "trials", "rewrite"), "logs"),
+    **dict.fromkeys(("calibrate", "evaluate", "estimate"), "calibrate"),
+    **dict.fromkeys(("doctor", "latency", "warm-up"), "machine"),
+    "check": "check",
+    "emulate": "emulate",
+    "reproduce": "reproduce",
+}
 
 # Importing and compiling make many objects that last; at the usual 700, collections slow both.
 _OBJECTS_PER_COLLECTION = 50_000
@@ -58,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         named = [name for name in arguments[:1] if name in COMMANDS]
         for command in named or COMMANDS:
             name = command.replace("-", "_")
-            module = import_module(f"rtclock.cli.{name}")
+            module = import_module(f"rtclock.cli.{COMMANDS[command]}")
             function = getattr(module, name)
             if not named:  # Only its name and its help are shown.
                 app.command(command, help=function.__doc__)(lambda: None)

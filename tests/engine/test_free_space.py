@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import rtclock
 from rtclock import Blocked, Body, Engine, Fault
+from rtclock.engine.harness import Harness
 from rtclock.scans import full_circle
 
 pytestmark = pytest.mark.bounds
@@ -222,3 +223,12 @@ def test_it_drives_through_real_robots_recordings(data):
         states = [robot.show(row, noise_m=0) and robot.now.blocked for row in saved["ranges_m"]]
         doubts = np.isin(states, [Blocked.VANISHED, Blocked.UNSEEN, Blocked.ITSELF])
         assert doubts[saved["drove_ahead"]].mean() < 0.1, path.name
+
+
+def test_a_loop_without_scans_gives_no_clearance_from_the_scans_of_before():
+    robot = Robot(miss_budget=1.0, hole_s=100)
+    robot.show(room(), 3)
+    robot.engine.lend(robot, None, creep, needs_scans=False)
+    robot.engine.block["out"]["scans"] = 0  # Or they would be stale.
+    Harness(robot.engine, law=creep).stepper()()
+    assert robot.engine.snapshot().state == {"ahead_m": 0, "behind_m": 0, "round_m": 0}

@@ -58,7 +58,10 @@ def test_no_value_in_a_keyframe_crashes_or_hangs_the_tick(run, sim_model):
     for name in (name for name in whole if not re.search("agent|learner\\.|automaton", name)):
         for wild in WILD.get(whole[name].dtype.kind, ()):
             try:
-                restore_keyframe(engine, whole | {name: np.full_like(whole[name], wild)})
+                restore_keyframe(
+                    engine,
+                    whole | {name: np.full(whole[name].shape, wild).astype(whole[name].dtype)},
+                )
             except InputError:
                 refused += 1
                 continue

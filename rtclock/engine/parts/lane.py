@@ -37,7 +37,7 @@ def _steps_to(p: Record, beam: int, half_width_m: float, sense: float) -> np.int
 @helper
 def free_lane(p: Record, beams: int, width_m: float, sense: float) -> float:
     """How far a lane is free, ahead (1) or behind (-1)."""
-    if not (p.covers_ahead if sense > 0 else p.covers_behind):
+    if not (beams and (p.covers_ahead if sense > 0 else p.covers_behind)):
         return UNKNOWN_M
     steps = _NO_END
     for beam in range(beams):
@@ -49,8 +49,10 @@ def free_lane(p: Record, beams: int, width_m: float, sense: float) -> float:
 def free_circle(p: Record, beams: int) -> float:
     """The room outside the circle that the body sweeps."""
     sure_m, outline, squared = view(p.sure_m), p.outline, math.inf
+    if not (beams and p.circular):
+        return UNKNOWN_M
     for beam in range(beams):
-        if sure_m[beam] == UNKNOWN_M or not p.circular:
+        if sure_m[beam] == UNKNOWN_M:
             return UNKNOWN_M
         if sure_m[beam] < math.inf:
             x_m = sure_m[beam] * view(p.cosines)[beam] - outline.centre_x_m
@@ -69,11 +71,12 @@ def _never_changes(p: Record, beam: int) -> bool:
 
 @helper
 def what_blocks(e: Record, p: Record, width_m: float, free_m: float) -> Blocked:
-    if not p.covers_ahead:
+    if not (e.beams and p.covers_ahead):
         return Blocked.UNSEEN
     beam = 0
     for each in range(e.beams):
-        beam = max(beam, each * (_steps_to(p, each, width_m / 2, AHEAD) <= free_m * _STEPS_PER_M))
+        ends_it = _steps_to(p, each, width_m / 2, AHEAD) <= free_m * _STEPS_PER_M
+        beam = max(beam, each if ends_it else 0)
     verdicts, at = e.inputs.report.verdicts, np.int64(view(p.bins)[beam])
     verdict = (
         verdicts[at] or verdicts[at - 1] or verdicts[(at + 1) % BINS]

@@ -1,10 +1,50 @@
+"""The commands that look at this machine, and get it ready."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rtclock.cli.output import JsonOption, check_figure_path, print_json, progress, save_figure, say
-from rtclock.errors import check_number
+from rtclock.cli.output import (
+    JsonOption,
+    check_figure_path,
+    print_json,
+    progress,
+    save_figure,
+    say,
+    show,
+)
+from rtclock.errors import RtclockError, check_number
+
+ProbeOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PORT",
+        help="Say which sensor or rig is on this port. It is the only port written to.",
+    ),
+]
+
+
+def doctor(probe: ProbeOption = None, json: JsonOption = False) -> None:
+    """Check the machine and its serial ports, and say how to fix them. Changes nothing."""
+    from firmware_bridge.doctor import check_ports, identify
+    from rtclock.runtime.host_checks import check_host
+
+    checks = check_host() + check_ports(named=probe)
+    if probe:
+        say(f"Probing {probe}...")
+        checks.append(identify(probe))
+    if json:
+        print_json({"checks": checks})
+    else:
+        width = max(len(check.name) for check in checks)
+        for check in checks:
+            show(f"{check.status:8}{check.name:{width}}  {check.found}")
+            for line in check.fix.splitlines():
+                show(f"{'':8}{'':{width}}    {line}")
+    if probe and checks[-1].status != "ok":
+        raise typer.Exit(1)
+
 
 if TYPE_CHECKING:
     from rtclock.runtime.timing import Delays
@@ -117,3 +157,34 @@ def latency(
     for line in broken:
         say(f"over budget: {line}")
     raise typer.Exit(1 if broken else 0)
+
+
+def warm_up(json: JsonOption = False) -> None:
+    """Compile all that a robot runs, for this user, so that later starts are quick."""
+    with progress("Compiling"):
+        import firmware_bridge
+        from firmware_bridge.rig.link import compile_link
+        from rtclock.primitives.jit import cache_folder
+        from rtclock.runtime import warm_up as parts
+
+        if (folder := cache_folder()) is None:
+            raise RtclockError(
+                "There is no cache folder that can be written: set NUMBA_CACHE_DIR to one."
+            )
+        with parts.compiling_aside(
+            parts.compile_perception,  # The slowest come first.
+            parts.compile_parts,
+            parts.compile_loop,
+            parts.compile_schedule,
+            parts.compile_doors,
+            firmware_bridge.warm_up,
+            compile_link,
+            parts.compile_learners,
+            parts.compile_simulation,
+            spare_cores=0,
+        ):
+            pass
+    if json:
+        print_json({"cache": str(folder)})
+    else:
+        print(f"compiled into {folder}")
