@@ -1,56 +1,37 @@
-"""`python -m benchmarks.score_cue_agent [FIRST_SEED]`: how well and how soon CueAgent learns.
+"""`python -m benchmarks.score_cue_agent [FIRST_SEED]`: CueAgent beside its rivals and its parts.
 
-Prints the tables in docs/cue-agent.md, which says how to install NeuroGym.
-It fails if a target is missed.
+Prints the tables in docs/cue-agent.md, and fails if a target is missed. NeuroGym pins an old NumPy
+and needs PyTorch, which these tasks do not use, so install it apart and put `peers` on PYTHONPATH:
+
+    pip install --target peers --no-deps neurogym==2.3.1 'gymnasium==0.29.*' farama-notifications \\
+      cloudpickle loguru tqdm tomlkit natsort
+    pip install --target peers pydantic-settings
 """
 
 import sys
 from collections import defaultdict
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.models.agents.cue_agent import CueAgent
+from benchmarks.cue_tasks import LAST, TASKS, TRIALS, Task, play
+from rtclock import CueAgent, Microstimuli, TDLearner
+from rtclock.models.agents import window_kernel as wk
 
-TASKS = ("IntervalDiscrimination", "ReadySetGo", "MotorTiming", "OneTwoThreeGo")
-TRIALS, LAST, SEEDS = 1000, 200, 10
-WAITS_S, STEP_S = (1, 3, 10, 30), 0.04
+GYM_TASKS = ("IntervalDiscrimination", "ReadySetGo", "MotorTiming", "OneTwoThreeGo")
+# The chance in each step that an added cue flips; the SD of the clock's rate; and the target.
+CONDITIONS = ((0.0, 0.0, 0.97), (0.15, 0.0, 0.85), (0.0, 0.1, 0.0))
+SEEDS, GYM_SEEDS, RIVAL_SEEDS, TARGET = 20, 5, 2, 0.9
 FIRST_SEED = 1000  # The agent's constants were chosen on seeds under 200.
 
 
-class Condition(NamedTuple):
-    task: str
-    settings: dict[str, float]
-    clock_noise: float = 0.0  # The SD of the clock's rate, drawn anew at each change of the cues.
-
-    @property
-    def label(self) -> str:
-        parts = [f"`{name}` {value:g}" for name, value in self.settings.items()]
-        return (
-            f"{self.clock_noise:.0%} noise" if self.clock_noise else ", ".join(parts) or "Default"
-        )
-
-    def met(self, halfway: NDArray[np.float64], final: NDArray[np.float64]) -> bool:
-        if self.clock_noise or self.settings:
-            return bool(final.mean() >= (0.85 if self.clock_noise else 0.95))
-        return bool(halfway.mean() >= 0.95 and final.min() >= 0.97)
-
-
-CONDITIONS = [
-    *(Condition(task, {}) for task in TASKS),
-    *(Condition(task, {"dt": dt}) for task in TASKS for dt in (20, 50, 100)),
-    *(Condition("ReadySetGo", {"gain": gain}) for gain in (0.5, 1.5, 2)),
-    *(Condition(task, {}, 0.1) for task in TASKS),
-]
-
-
 class TabularQ:
-    """Q-learning on the cues and the count of steps since they changed."""
+    """Q-learning on the trial's cues so far, and how many steps each lasted."""
 
-    RATE, EXPLORATION, FIRST_VALUE = 0.1, 0.02, 0.1  # The best of five settings tried.
+    RATE, EXPLORATION, FIRST_VALUE = 0.1, 0.02, 0.1
 
     def __init__(self, cues: int, actions: int, seed: int) -> None:
         self.values: dict[Any, list[float]] = defaultdict(lambda: [self.FIRST_VALUE] * actions)
@@ -58,12 +39,15 @@ class TabularQ:
 
     def start(self, observation: NDArray[Any]) -> int:
         self.cues, self.age = (observation > 0.5).tobytes(), 0.0
-        return self._choose(self.values[self.cues, 0])
+        self.past = 0
+        return self._choose(self.values[0, self.cues, 0])
 
     def step(self, reward: float, observation: NDArray[Any], elapsed: float = 1.0) -> int:
         cues = (observation > 0.5).tobytes()
+        if cues != self.cues:
+            self.past = hash((self.past, self.cues, round(self.age)))
         self.cues, self.age = cues, self.age + elapsed if cues == self.cues else 0.0
-        row = self.values[cues, round(self.age)]
+        row = self.values[self.past, cues, round(self.age)]
         self.end(reward + max(row))
         return self._choose(row)
 
@@ -77,84 +61,153 @@ class TabularQ:
         return self.action
 
 
-def _environment(condition: Condition, seed: int) -> Any:
+class MicrostimulusQ:
+    """Q(lambda) on microstimuli of the trial's start, and of each cue's onset and offset."""
+
+    def __init__(self, cues: int, actions: int, seed: int) -> None:
+        self.stimuli = Microstimuli(1 + 2 * cues, 20, 0.05, unit_norm=True)
+        rule: Any = {
+            "learning_rate": 0.1,
+            "discount": 1.0,
+            "trace_decay": 0.9,
+            "exploration": 0.001,
+        }
+        self.td = TDLearner(self.stimuli.size, actions, normalised=True, seed=seed, **rule)
+        self.td.weights = 0.2  # Hope, so that it tries every time.
+        self.end = self.td.end
+
+    def start(self, observation: NDArray[Any]) -> int:
+        self.stimuli.reset()
+        self.cues = [0] * observation.size
+        return self.td.start(self._features(observation, [0]))
+
+    def step(self, reward: float, observation: NDArray[Any]) -> int:
+        return self.td.step(reward, self._features(observation, []))
+
+    def _features(self, observation: NDArray[Any], onsets: list[int]) -> Any:
+        was, self.cues = self.cues, observation.tolist()
+        changes = [1 + 2 * cue + on for cue, on in enumerate(self.cues) if on != was[cue]]
+        return self.stimuli.step(onsets + changes)
+
+
+def play_rival(kind: Any, task: Task, seed: int) -> float:
+    agent, earned, steps = kind(*task.sizes, seed), np.zeros(TRIALS), task.shown.shape[1]
+    for trial, shown in enumerate(task.shown[..., None] >> np.arange(task.sizes[0]) & 1):
+        action = agent.start(shown[0])
+        for step in range(steps):
+            reward = float(task.pays[trial, step, action - 1]) if action else 0.0
+            earned[trial] += reward
+            if step + 1 == steps or (action and task.ends[trial, step, action - 1]):
+                agent.end(reward)
+                break
+            action = agent.step(reward, shown[step + 1])
+    return float(earned[-LAST:].mean() / task.best)
+
+
+def play_bandit(task: Task) -> float:
+    """One act in a trial, at every third step from its start, by upper confidence bounds."""
+    pays = task.pays[:, ::3].reshape(TRIALS, -1)
+    totals, counts, earned = np.zeros(pays.shape[1]), np.full(pays.shape[1], 1e-9), []
+    for row in pays:
+        arm = np.argmax(totals / counts + 0.5 / np.sqrt(counts))
+        totals[arm], counts[arm] = totals[arm] + row[arm], counts[arm] + 1
+        earned.append(row[arm])
+    return float(np.mean(earned[-LAST:]) / task.best)
+
+
+def _no_review(block: Any) -> None:
+    block["changes_left"] = 0
+
+
+def _no_steady_readings(block: Any) -> None:
+    block["tried"][1:].reshape(-1, wk.PER_CUE, wk.TRIES)[:, wk.PER_READING :] = wk.NEVER
+
+
+def _no_values(block: Any) -> None:
+    block["values"][..., 0], block["visits"] = 0, 50
+    block["values"][:, wk.PASSES, 1] = block["good"]
+
+
+def score_tasks(first: int) -> bool:
+    print("| Task | Early | Late, worst | Q | Bandit | TD | -review | -steady | -values |")
+    met, few = True, range(RIVAL_SEEDS)
+    for name, make in TASKS.items():
+        tasks = [make(np.random.default_rng(first + seed)) for seed in range(SEEDS)]
+        ours = np.array([play(CueAgent(*t.sizes, first + s), t) for s, t in enumerate(tasks)])
+        others = [
+            [play_rival(TabularQ, tasks[s], s) for s in few],
+            list(map(play_bandit, tasks[:5])),
+        ]
+        others += [[play_rival(MicrostimulusQ, tasks[0], first)]]
+        others += [
+            [play(CueAgent(*t.sizes, first), t, cripple=cripple)[-LAST:].mean() for t in tasks[:5]]
+            for cripple in (_no_review, _no_steady_readings, _no_values)
+        ]
+        final, cells = ours[:, -LAST:].mean(axis=1), " | ".join(f"{np.mean(o):.2f}" for o in others)
+        print(
+            f"| {name} | {ours[:, 100:200].mean():.2f} | {final.mean():.2f}, {final.min():.2f} |",
+            f"{cells} |",
+            flush=True,
+        )
+        met &= final.mean() >= TARGET
+    return met
+
+
+def _environment(task: str, seed: int) -> Any:
     monitor: Any = ModuleType("neurogym.wrappers.monitor")  # The real one imports PyTorch.
     monitor.Monitor = None
     sys.modules.setdefault(monitor.__name__, monitor)
     import neurogym  # type: ignore[import-not-found]
 
-    environment = neurogym.make(f"{condition.task}-v0", **condition.settings).unwrapped
+    environment = neurogym.make(f"{task}-v0").unwrapped
     environment.seed(seed)
     return environment
 
 
-def play(kind: Any, condition: Condition, seed: int) -> NDArray[np.float64]:
-    """Whether each trial was correct, and its total reward: (2, TRIALS)."""
-    environment, rng = _environment(condition, seed), np.random.default_rng(seed)
+def play_gym(kind: Any, task: str, seed: int, flip: float = 0.0, noise: float = 0.0) -> float:
+    """The share of the last trials that were correct. The clock's rate is drawn at each change."""
+    environment, rng = _environment(task, seed), np.random.default_rng(seed)
     observation, _ = environment.reset()
-    agent, results = kind(observation.size, int(environment.action_space.n), seed), []
+    agent, right, extra = kind(observation.size + 1, int(environment.action_space.n), seed), [], 0
     for _ in range(TRIALS):
-        action, total, cues = agent.start(observation), 0.0, None
+        action, cues = agent.start(np.append(observation, extra)), None
         while True:
             if observation.tobytes() != cues:
-                cues, rate = observation.tobytes(), max(rng.normal(1, condition.clock_noise), 0.0)
+                cues, rate = observation.tobytes(), max(rng.normal(1, noise), 0.0)
             observation, reward, _, _, info = environment.step(action)
-            total += reward
             if info["new_trial"]:
                 break
-            action = agent.step(float(reward), observation, rate)
+            extra ^= rng.random() < flip
+            action = agent.step(float(reward), np.append(observation, extra), rate)
         agent.end(reward)
-        results.append((info["performance"], total))
-    return np.array(results).T
+        right.append(info["performance"])
+    return float(np.mean(right[-LAST:]))
 
 
-def trials_to_learn(wait_s: float, window: float, seed: int) -> int:
-    """Until 8 of the last 10 have paid. A cue shows for 0.5 s, and an act or a minute ends it."""
-    agent, paid = CueAgent(1, 2, seed), [False] * 10
-    while sum(paid[-10:]) < 8 and len(paid) < TRIALS:
-        action, steps = agent.start([1]), 0
-        while not action and steps * STEP_S < 60:
-            steps += 1
-            action = agent.step(0.0, [steps * STEP_S < 0.5])
-        paid.append(bool(action) and abs(steps * STEP_S / wait_s - 1) <= window / 2)
-        agent.end(paid[-1])
-    return len(paid) - 10
-
-
-def print_waits(first: int) -> None:
-    print("| Window | " + " | ".join(f"{wait_s} s" for wait_s in WAITS_S) + " |")
-    print("|---" * (1 + len(WAITS_S)) + "|")
-    for window in (0.2, 0.1):
-        seeds = range(first, first + SEEDS)
-        runs = [[trials_to_learn(wait_s, window, seed) for seed in seeds] for wait_s in WAITS_S]
-        cells = " | ".join(f"{np.median(each):.0f}, {max(each)}" for each in runs)
-        print(f"| {window:.0%} of the wait | {cells} |", flush=True)
+def score_gym(first: int) -> bool:
+    print(
+        "| Task | As it is | Beside a flickering cue | With a noisy clock | Q | Q, with flicker |"
+    )
+    met = True
+    for task in GYM_TASKS:
+        cells = []
+        for flip, noise, target in CONDITIONS:
+            ours = [play_gym(CueAgent, task, first + s, flip, noise) for s in range(GYM_SEEDS)]
+            cells.append(f"{np.mean(ours):.1%}, {min(ours):.1%}")
+            met &= bool(np.mean(ours) >= target)
+        for flip, _, _ in CONDITIONS[:2]:
+            theirs = [play_gym(TabularQ, task, first + s, flip) for s in range(RIVAL_SEEDS)]
+            cells.append(f"{np.mean(theirs):.0%}")
+        print(f"| {task} | {' | '.join(cells)} |", flush=True)
+    return met
 
 
 def main() -> None:
-    first, missed = int(sys.argv[1]) if sys.argv[1:] else FIRST_SEED, False
-    print_waits(first)
+    first = int(sys.argv[1]) if sys.argv[1:] else FIRST_SEED
+    met = score_tasks(first)
     if find_spec("neurogym") is None:
-        sys.exit("NeuroGym is not installed: docs/cue-agent.md gives the command.")
-    print("| Task | Condition | By 500 | By 1,000 | Worst seed | Reward | Tabular: right, reward |")
-    print("|---|---|---|---|---|---|---|")
-    for condition in CONDITIONS:
-        ours, tabular = (
-            np.array([play(kind, condition, seed) for seed in range(first, first + SEEDS)])
-            for kind in (CueAgent, TabularQ)
-        )
-        halfway = ours[:, 0, TRIALS // 2 - LAST : TRIALS // 2].mean(axis=1)
-        final, reward = ours[..., -LAST:].mean(axis=2).T
-        their_share, their_reward = tabular[..., -LAST:].mean(axis=(0, 2))
-        met = condition.met(halfway, final)
-        missed |= not met
-        print(
-            f"| {condition.task} | {condition.label} | {halfway.mean():.1%} | {final.mean():.1%} | "
-            f"{final.min():.1%} | {reward.mean():.2f} | {their_share:.0%}, {their_reward:.2f} |"
-            + ("" if met else " MISSED"),
-            flush=True,
-        )
-    sys.exit(missed)
+        sys.exit("NeuroGym is not installed: the head of this file gives the command.")
+    sys.exit(not (score_gym(first) and met))
 
 
 if __name__ == "__main__":

@@ -14,11 +14,10 @@ from rtclock.models.agents.microstimuli import Microstimuli
 from rtclock.models.agents.td_learner import TDLearner
 from rtclock.models.agents.timing_agent import State, TimingAgent
 from rtclock.models.learner import read_knowledge
-from rtclock.reference import cue_agent
 from rtclock.reference import td as reference
 from rtclock.reference.microstimuli import microstimuli
 from rtclock.reference.td import QLearning
-from rtclock.testing.properties import SEEDS, assert_close, for_all
+from rtclock.testing.properties import SEEDS, for_all
 from rtclock.testing.splitmix import draws_of
 
 
@@ -202,60 +201,25 @@ def the_task_matches_the_reference(
         assert judge(block.bytes, *trial, action) == expected
 
 
-def assert_cue_agents_alike(ours: CueAgent, theirs: cue_agent.CueAgent) -> None:
-    np.testing.assert_allclose(ours.weights, theirs.td.weights, atol=1e-9)
-    assert (ours.overflows, len(ours.situations)) == (theirs.overflows, len(theirs.situations))
-    fields = ours.block.children["windows"]
-    windows = [each for here in theirs.situations.values() for each in here.windows.values()]
-    for i, window in enumerate(windows):
-        assert (fields["tries"][i], fields["searches"][i]) == (len(window.gains), window.searches)
-        if window.gains and window.best != fields["best"][i]:
-            # Single precision may pick another of two fits that are all but equal.
-            window.best, fits = fields["best"][i], window.fits()
-            assert_close(fits[window.best], fits.max(), within=1e-5 * abs(fits.max()) + 1e-12)
-
-
 @for_all(
-    actions=st.integers(2, 4),
-    room=st.sampled_from([2, 5, 16]),
-    stretches=st.integers(1, 7),
-    acts_end_trials=st.booleans(),
-    step=st.sampled_from([0.3, 1.0, 3.0, 1e5]),
+    wait=st.integers(20, 120),
+    flips=st.floats(0, 15),
+    unit=st.sampled_from([1.0, 1000.0]),
     seed=SEEDS,
-    examples=25,
+    examples=10,
 )
-def the_cue_agent_matches_the_reference(
-    actions: int, room: int, stretches: int, acts_end_trials: bool, step: float, seed: int
+def the_cue_agent_learns_a_wait_beside_any_flicker(
+    wait: int, flips: float, unit: float, seed: int
 ) -> None:
-    rng, ours = np.random.default_rng(seed), CueAgent(2, actions, seed, situations=room)
-    phases = ours.block.children["windows"]["phases"].reshape(room, -1).copy()
-    theirs, block = (
-        cue_agent.CueAgent(phases, partial(next, draws_of(ours.block))),
-        ours.block.bytes,
-    )
-    for trial in range(70):
-        ours.frozen = theirs.td.frozen = rng.random() < 0.1
-        masks = np.arange(stretches) % 2 + 2 * (rng.random() < 0.1)
-        script = masks.repeat(rng.integers(2, 6, stretches)).tolist()
-        action = cue_start(block, script[0])
-        assert action == theirs.start(script[0])
-        reward = late = 0.0
-        for index, cues in enumerate(script[1:]):
-            pays = action and trial % 50 < 25 and index % 5 < 4
-            reward = rng.uniform(0.05, 1) if pays else -0.1 * rng.random() * (action > 0)
-            if action and acts_end_trials:
-                late = reward
-                break
-            elapsed = step * rng.uniform(0.5, 1.5)
-            action = cue_step(block, reward, cues, elapsed)
-            assert action == theirs.step(reward, cues, elapsed)
-        if rng.random() < 0.1:
-            cue_abort(block)
-            theirs.abort()
-        else:
-            assert cue_end(block, late)
-            theirs.end(late)
-        assert_cue_agents_alike(ours, theirs)
+    rng, block, paid = np.random.default_rng(seed), CueAgent(2, 2, seed).block.bytes, []
+    for _ in range(300):
+        shown = ((rng.random(2 * wait) < flips / 2 / wait).cumsum() % 2 * 2).tolist()
+        action, step = cue_start(block, shown[0] + 1), 0
+        while not action and (step := step + 1) < 2 * wait:
+            action = cue_step(block, 0.0, shown[step] + (step < 5), 1.0)
+        paid.append(abs(step / wait - 1) < 0.15)
+        cue_end(block, unit * paid[-1])
+    assert np.mean(paid[-100:]) > 0.7
 
 
 ANY_NUMBER = st.one_of(st.floats(), st.sampled_from([0.0, 1.0, math.nan]))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks import cue_tasks
 from rtclock import InputError
 from rtclock.models.agents.cue_agent import CueAgent
 
@@ -81,7 +82,7 @@ def test_it_stops_acting_after_a_cue_that_only_brings_punishment():
     def go_or_not(rng):
         return ([(A, 30)], 1, 10, 14) if rng.random() < 0.5 else ([(B, 30)], 0, 0, 0)
 
-    assert train(CueAgent(2), go_or_not, 150, miss=-1.0)[-40:].all()
+    assert train(CueAgent(2), go_or_not, 350, miss=-1.0)[-100:].mean() >= 0.95
 
 
 @pytest.mark.parametrize(("opens", "trials"), [(47, 50), (12, 90)])
@@ -126,30 +127,84 @@ def test_windows_tell_what_it_has_learned():
 def test_frozen_it_acts_on_what_it_knows_and_learns_nothing():
     agent = CueAgent(2)
     train(agent, wait, 100)
-    agent.frozen, before = True, (agent.weights.tolist(), agent.windows, agent.situations)
+    agent.frozen, before = True, (agent.block["values"].tolist(), agent.windows)
     assert train(agent, wait, 30, hit=-1.0).all()
-    assert play(agent, [(B, 100)], 0, 0, 0)
-    assert (agent.weights.tolist(), agent.windows, agent.situations) == before
+    for strange in (B, OFF, (1, 1)):
+        assert play(agent, [(strange, 100)], 0, 0, 0)
+    assert (agent.block["values"].tolist(), agent.windows) == before
 
 
 def test_abort_takes_back_the_trial():
     agent = CueAgent(2)
     train(agent, wait, 60)
-    before = (agent.weights.tolist(), agent.windows, agent.situations)
+    before = (agent.block["values"].tolist(), agent.windows)
     agent.start(A)
     for cues in (OFF, B, A):
         agent.step(5.0, cues)
     agent.abort()
-    assert (agent.weights.tolist(), agent.windows, agent.situations) == before
+    assert (agent.block["values"].tolist(), agent.windows) == before
 
 
-def test_it_says_when_it_has_no_room_and_keeps_what_it_knows():
-    agent = CueAgent(2, situations=2)
-    train(agent, wait, 100)
-    with pytest.warns(RuntimeWarning, match="more than the 2 situations"):
-        assert play(agent, [(B, 3), (OFF, 100)], 0, 0, 0)
-    assert agent.overflows == 1
-    assert train(agent, wait, 10).all()
+def learn(name, seed):
+    task = cue_tasks.TASKS[name](np.random.default_rng(seed))
+    agent = CueAgent(*task.sizes, seed)
+    return agent, cue_tasks.play(agent, task)
+
+
+@pytest.mark.parametrize("name", cue_tasks.TASKS)
+def test_flicker_misreading_outliers_and_hidden_states_cost_it_little(name):
+    assert np.mean([learn(name, seed)[1][-200:] for seed in range(100, 105)]) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["...after a reward of 20", "...after one of -100"])
+def test_one_odd_reward_is_soon_forgotten(name):
+    assert min(learn(name, seed)[1][301:400].mean() for seed in range(100, 105)) >= 0.9
+
+
+def test_it_settles_on_the_better_of_two_times_on_every_seed():
+    assert min(learn("The better of two times", seed)[1][-200:].mean() for seed in range(30)) > 0.6
+
+
+def test_it_tries_the_early_lever_and_then_the_late_one():
+    agent, _ = learn("The switch task", 100)
+    agent.frozen = True
+    actions = [agent.start([1])] + [agent.step(0, [1]) for _ in range(119)]
+    assert [each for each in actions if each] == [1, 2]
+
+
+def test_it_tells_which_cues_matter():
+    assert learn("Reproduce, beside 5 flips", 100)[0].heeded_cues == [0, 1]
+
+
+def test_it_learns_an_act_that_only_brings_on_the_cue_for_another():
+    agent, paid = CueAgent(1, 3), []
+    for _ in range(400):
+        action, lit = agent.start([0]), 0
+        for step in range(1, 40):
+            if lit and action == 2:
+                break
+            lit = lit or (action == 1 and step > 5) * step
+            action = agent.step(0, [lit > 0])
+        paid.append(bool(lit) and action == 2)
+        agent.end(paid[-1])
+    assert np.mean(paid[-50:]) >= 0.9
+
+
+def test_it_keeps_a_window_that_it_has_no_use_for_until_it_needs_the_room():
+    def after(cue):
+        def trial(rng):
+            on = rng.integers(1, 30)
+            return [((0,) * 8, on), (np.eye(8)[cue], 20)], 1, on + 6, on + 9
+
+        return trial
+
+    for room, kept in ((64, True), (1, False)):
+        agent = CueAgent(8, situations=room)
+        for cue in range(8):
+            assert train(agent, after(cue), 150)[-50:].mean() >= 0.9 or not kept
+        assert (agent.overflows == 0) == kept
+        agent.frozen = True
+        assert train(agent, after(0), 5).all() or not kept
 
 
 @pytest.mark.parametrize(

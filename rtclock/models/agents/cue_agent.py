@@ -1,60 +1,37 @@
 """The agent that learns what to do after any cues, and when. docs/cue-agent.md explains it."""
 
-import math
-import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
+from rtclock.models.agents import cue_kernel as ck
 from rtclock.models.agents import td_kernel as td
-from rtclock.models.agents.cue_kernel import (
-    AIMING,
-    COMPARISONS,
-    CUE_AGENT,
-    MAX_REWARD,
-    MAX_STEPS,
-    NOWHERE,
-    OMITTING,
-    cue_abort,
-    cue_end,
-    cue_start,
-    cue_step,
-)
-from rtclock.models.agents.microstimuli import Microstimuli
-from rtclock.models.agents.td_learner import (
-    PROBLEMS,
-    VALUE,
-    EpisodicLearner,
-    check_reward,
-    td_fields,
-)
-from rtclock.models.agents.window_kernel import PAST, RULERS, TEMPLATES, WINDOWS
-from rtclock.models.learner import COUNT, FLAG, SHARE, Bounds, SavedFields
+from rtclock.models.agents import window_kernel as wk
+from rtclock.models.agents.cue_kernel import MAX_REWARD, MAX_STEPS
+from rtclock.models.agents.cue_migration import carry_over
+from rtclock.models.agents.td_learner import PROBLEMS, RANDOM, VALUE, check_reward
+from rtclock.models.learner import FLAG, SHARE, Bounds, Learner, SavedFields, read_knowledge
 from rtclock.primitives.block import Block
+from rtclock.primitives.random import random_state
 
-MAX_CUES, MAX_ACTIONS = 63, 62
-MAX_WINDOWS = 16_384
-_MICROSTIMULI, _WIDTH = 8, 0.1
-_RULE = {"learning_rate": 0.15, "first_rate": 0.7, "discount": 1.0, "trace_decay": 0.5}
-_HALVING_VISITS = 10.0
+MAX_CUES, MAX_ACTIONS, MAX_WINDOWS = 63, 62, 16_384
+_SPARE_WINDOWS = 4  # For guesses, which would otherwise push out what is known.
 
 Situation = tuple[tuple[int, ...], ...]  # The cues that were on, stretch by stretch.
 
-_STEPS = Bounds(0, MAX_STEPS)
 _NUMBER = (float, int, np.floating, np.integer, np.bool_)
-_IN_TRIAL = CUE_AGENT.fields["in_trial"][1]  # type: ignore[index]
-_LOG_STEPS = 2 * math.log(MAX_STEPS)
+_IN_TRIAL = ck.CUE_AGENT.fields["in_trial"][1]  # type: ignore[index]
 
 
 class Window(NamedTuple):
     """A time at which an action has been found to pay."""
 
-    situation: Situation
+    situation: Situation  # Before the latest act that paid.
     action: int
-    steps: float  # From the last change of the cues to the latest act that paid.
-    scales: bool  # Whether that time follows an interval that was shown.
+    steps: float  # From the last change of the cues to that act.
+    scales: bool  # Whether its time follows an interval that was shown.
     hit_rate: float
     tries: int
 
@@ -66,48 +43,44 @@ def _check_reward(reward: float) -> float:
     return reward
 
 
-class CueAgent(EpisodicLearner):
+def _from_version_1(settings: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+    agent = CueAgent(**settings)
+    carry_over(arrays, agent.block)
+    arrays |= read_knowledge(agent.block, agent.saved_fields())
+
+
+class CueAgent(Learner):
     """Sees which cues are on, and learns from rewards what to do and when. Action 0 is waiting.
 
-    It acts at most once between two changes of the cues. `situations` is how many sequences of
-    cues it can hold, counting each beginning of a longer one.
+    It has room for a window for each action in each of so many `situations`.
     """
 
     KIND = "cue agent"
+    MIGRATIONS = (_from_version_1,)
 
     def __init__(self, cues: int, actions: int = 2, seed: int = 0, *, situations: int = 64) -> None:
         self.cues = check_integer("cues", cues, 1, MAX_CUES)
         self.actions = check_integer("actions (waiting is one)", actions, 2, MAX_ACTIONS)
         room = check_integer("situations", situations, 1, MAX_WINDOWS // (self.actions - 1))
         seed = check_integer("seed", seed)
-        stimuli = Microstimuli(COMPARISONS, _MICROSTIMULI, _WIDTH, unit_norm=True)
-        count = room * (self.actions - 1)
-        windows = Block(
-            WINDOWS,
-            **dict.fromkeys(("searches", "tries", "hits", "misses", "tops", "best"), count),
-            phases=np.random.default_rng(seed).random(count),
-            found_ages=np.full(count, -1.0),
-            origins=(count, len(RULERS)),
-            sums=(count, 2, len(RULERS), TEMPLATES),
-            fits=TEMPLATES,
-        )
-        weights = np.zeros((room, self.actions + 1, stimuli.size + 1))  # With search, and a bias.
+        rows, marks = wk.FIRST + room * (self.actions - 1) + _SPARE_WINDOWS, 1 + cues * wk.PER_CUE
         block = Block(
-            CUE_AGENT,
-            **td_fields(seed, weights, **_RULE) | {"states": 0},
-            normalised=True,
-            halving_visits=_HALVING_VISITS,
-            stimuli=stimuli.block,
-            windows=windows,
-            **dict.fromkeys(("cue_masks", "passes", "reaches", "promises"), room),
-            **dict.fromkeys(("doubtful", "ages", "plans", "aims", "acted", "manners"), room),
-            **dict.fromkeys(("rewards", "wait_values", "prospects"), room),
-            **dict.fromkeys(("usual_features", "seen_features"), (room, stimuli.size)),
-            parents=np.full(room, NOWHERE),
-            usual_logs=(room, PAST),
-            pasts=(room, PAST + 1),
-            logs=PAST,
-            features=stimuli.size + 1,
+            ck.CUE_AGENT,
+            **dict.fromkeys(ck.PER_WINDOW, rows) | dict.fromkeys(ck.PER_MARK, marks),
+            **dict.fromkeys(ck.PER_TRY, wk.TRIES) | {"tried": (marks, wk.TRIES)},
+            **{"parts": (rows, wk.PARTS), "shapes": (rows, wk.SHAPES), "paths": (rows, ck.PATH)},
+            **{"values": (rows, 3, 2), "visits": (rows, 3, 2), "q_values": self.actions},
+            **{"choices": (ck.MAX_CHOICES, 4), "earned_before": ck.MAX_CHOICES, "path": ck.PATH},
+            **{
+                "rows": wk.FIRST,
+                "good": 1.0,
+                "floor": MAX_REWARD,
+                "probe_mark": -1,
+                "always_on": -1,
+            },
+            readings=(cues * wk.HOLDS.size, 3),
+            phase=np.random.default_rng(seed).random(),
+            random=random_state(seed),
         )
         super().__init__(
             block, {"cues": self.cues, "actions": self.actions, "seed": seed, "situations": room}
@@ -116,114 +89,98 @@ class CueAgent(EpisodicLearner):
     def start(self, observation: ArrayLike) -> int:
         """Begin a trial, and choose its first action. A cue is on if its number is over 0.5."""
         cues = self._mask(observation)
-        if self._in_trial():
+        if self.block.bytes[_IN_TRIAL]:
             raise InputError(PROBLEMS[td.IN_EPISODE])
-        return cue_start(self.block.bytes, cues)
+        return ck.cue_start(self.block.bytes, cues)
 
     def step(self, reward: float, observation: ArrayLike, elapsed: float = 1.0) -> int:
         """Take the last action's reward and the cues `elapsed` steps after it; choose the next."""
         reward, cues = _check_reward(reward), self._mask(observation)
         if type(elapsed) is not float or not 0 <= elapsed <= MAX_STEPS:
             elapsed = check_number("elapsed", elapsed, 0, MAX_STEPS)
-        if not self._in_trial():
+        if not self.block.bytes[_IN_TRIAL]:
             raise InputError(PROBLEMS[td.NO_EPISODE])
-        return cue_step(self.block.bytes, reward, cues, elapsed)
+        return ck.cue_step(self.block.bytes, reward, cues, elapsed)
 
     def end(self, reward: float) -> None:
         """End the trial with the reward for its last action, and learn from it."""
-        if not cue_end(self.block.bytes, _check_reward(reward)):
+        if not ck.cue_end(self.block.bytes, _check_reward(reward)):
             raise InputError(PROBLEMS[td.NO_EPISODE])
-        if self.block["astray"] and self.block["states"] == self.settings["situations"]:
-            warnings.warn(
-                f"This task has more than the {self.settings['situations']} situations that the "
-                "CueAgent has room for, and in the others it only waits. Make one with more "
-                "`situations`, or leave out cues that flicker or do not matter.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
     def abort(self) -> None:
-        """Drop the trial, if one is under way, and all that was learned during it."""
-        cue_abort(self.block.bytes)
+        """Drop the trial, if one is under way, and learn nothing from it."""
+        ck.cue_abort(self.block.bytes)
 
     @property
     def q_values(self) -> NDArray[np.float64]:
-        """Each action's value, in its window, as of the latest change of the cues."""
-        return super().q_values[: self.actions]
+        """The value of each action, and of waiting, when a window last fell due."""
+        return self.block["q_values"].copy()
+
+    @property
+    def td_error(self) -> float:
+        """In the value of the last trial's first choice."""
+        return self.block["td_error"]
 
     @property
     def overflows(self) -> int:
-        """How many trials met a situation for which there was no room."""
+        """How many windows it has given up to make room for new ones."""
         return self.block["overflows"]
 
     @property
-    def situations(self) -> list[Situation]:
-        """Those that it knows, in the order of the first axis of `weights`."""
-        known: list[Situation] = []
-        for index in range(self.block["states"]):
-            parent, mask = self.block["parents"][index], int(self.block["cue_masks"][index])
-            on = tuple(cue for cue in range(self.cues) if mask >> cue & 1)
-            known.append((on,) if parent == NOWHERE else (*known[parent], on))
-        return known
-
-    @property
     def windows(self) -> list[Window]:
-        """What it has found to pay, and when."""
-        w, situations = self.block.children["windows"], self.situations
+        """What it has found to pay more than waiting does, and when."""
+        b, cues = self.block, range(self.cues)
         return [
             Window(
-                situations[i // (self.actions - 1)],
-                i % (self.actions - 1) + 1,
-                float(w["found_ages"][i]),
-                bool(RULERS[w["best"][i] // TEMPLATES, 1]),
-                float(w["hits"][i] / w["tries"][i]),
-                int(w["tries"][i]),
+                tuple(tuple(c for c in cues if on >> c & 1) for on in b["paths"][row] if on >= 0),
+                int(b["parts"][row, wk.ACTION]),
+                float(b["steps"][row]),
+                bool(b["shapes"][row, wk.SLOPE]),
+                float(b["hits"][row] / max(b["tries"][row], 1)),
+                int(b["tries"][row]),
             )
-            for i in np.flatnonzero(w["tries"][: len(situations) * (self.actions - 1)]).tolist()
+            for row in self._paying_rows()
         ]
 
+    @property
+    def situations(self) -> list[Situation]:
+        """Those in which its windows last paid."""
+        return list(dict.fromkeys(window.situation for window in self.windows))
+
+    @property
+    def heeded_cues(self) -> list[int]:
+        """Those that its windows depend on."""
+        marks = self.block["parts"][self._paying_rows(), wk.ANCHOR :]
+        return np.unique((marks[marks > 0] - 1) // wk.PER_CUE).tolist()
+
     def saved_fields(self) -> SavedFields:
-        room = self.settings["situations"]
-        counts = ("searches", "tries", "hits", "misses")
+        rows, marks = self.block["hits"].size, self.block["marks"].size
+        ends = {"owners": rows, "reviewed": rows, "choices": rows, "next_try": wk.TRIES}
+        ends |= {"anchors": marks, "parts": max(marks, self.actions), "depth": 2**62}
+        ends |= {"act_count": ck.MAX_ACTS + 1, "chosen": ck.MAX_CHOICES + 1}
         return {
-            **super().saved_fields(),
-            **dict.fromkeys(("in_trial", "astray", "overdue"), FLAG),
-            **dict.fromkeys(("doubtful", "acted"), FLAG),
-            **dict.fromkeys(
-                ("overflows", "passes", *(f"windows.{each}" for each in counts)), COUNT
-            ),
-            **dict.fromkeys(("states", "states_before"), Bounds(0, room)),
-            **dict.fromkeys(("situation", "parents"), Bounds(NOWHERE, room - 1)),
-            **dict.fromkeys(("cues", "cue_masks"), Bounds(0, 2**self.cues - 1)),
-            **dict.fromkeys(("reaches", "pasts", "ages", "aims"), _STEPS),
-            **dict.fromkeys(("promises", "wait_values", "prospects"), VALUE),
-            **dict.fromkeys(("usual_features", "seen_features"), Bounds(-2, 2)),
-            "best_reward": Bounds(0, MAX_REWARD),
-            "rewards": Bounds(-MAX_REWARD, MAX_REWARD),
-            "plans": Bounds(0, self.actions - 1),
-            "manners": Bounds(AIMING, OMITTING),
-            "usual_logs": Bounds(0, _LOG_STEPS),
-            "windows.phases": SHARE,
-            "windows.found_ages": Bounds(-1, MAX_STEPS),
-            "windows.tops": Bounds(0, VALUE.high),
-            "windows.best": Bounds(0, len(RULERS) * TEMPLATES - 1),
-            "windows.origins": Bounds(-_LOG_STEPS, _LOG_STEPS),
-            "windows.sums": Bounds(0, 1e6),
+            **dict.fromkeys(self.block.fields(), VALUE),
+            **dict.fromkeys(("visits", "usuals", "goods", "readings", "hits"), Bounds(0, 2**62)),
+            **dict.fromkeys(("cues", "unsettled"), Bounds(0, 2**self.cues - 1)),
+            **{name: Bounds(0, end - 1) for name, end in ends.items()},
+            **{"rows": Bounds(wk.FIRST, rows), "probe_mark": Bounds(-1, marks - 1)},
+            **{"phase": SHARE, "frozen": FLAG, "good": Bounds(1e-30, 1e30), "random": RANDOM},
+            "actions": Bounds(1 - self.actions, self.actions - 1),
         }
 
     def after_loading(self) -> None:
-        super().after_loading()
-        parents = self.block["parents"]
-        if (parents >= np.arange(parents.size)).any():
-            raise InputError("a situation follows itself or a later one.")
+        parts, most = self.block["parts"], self.block["choices"].max(axis=0)
+        beyond = parts[:, wk.ANCHOR :].max() >= self.block["marks"].size
+        if beyond or parts[:, wk.ACTION].max() >= self.actions or most[1] > 2 or most[2] > 1:
+            raise InputError("a window names a cue or an action that the agent does not have.")
 
-    def _in_trial(self) -> bool:
-        return bool(self.block.bytes[_IN_TRIAL])
+    def _paying_rows(self) -> list[int]:
+        waiting, acting = self.block["values"][:, wk.PASSES].T
+        pays = acting - waiting > ck.LEAST_GAIN * self.block["good"]
+        return np.flatnonzero(pays & (self.block["parts"][:, wk.ACTION] > 0)).tolist()
 
     def _mask(self, observation: ArrayLike) -> int:
-        values = (
-            np.asarray(observation, object) if type(observation) is not np.ndarray else observation
-        )
+        values = observation if type(observation) is np.ndarray else np.asarray(observation, object)
         if values.size != self.cues:
             raise InputError(
                 f"observation must have one number for each of {self.cues} cues, not {values.size}."

@@ -1,178 +1,303 @@
-"""When to act: search for a stretch of time in which an action pays, then find its middle.
+"""Windows, which say when an action pays, and the review that fits them to remembered tries.
 
-A window belongs to one action in one situation. Time is read on RULERS, as u = log((age +
-lead) / unit), where `age` counts from the last change of cues, `lead` may move the start back to an
-earlier change, and `unit` is one step or an interval that was shown. Around the first try that
-paid, each ruler has templates k(u) of many widths and centres. The best explains most of the
-tries' gains y by least squares, with its height drawn towards the top gain, which counts as 1:
+A mark is the time of something in a trial, such as a cue's second onset, and a span is the time
+between two marks. A window's middle is `anchor + base + slope * span`, and it holds while two
+tests of the form `span - span > limit` pass. A mark that has not come is at NEVER, so a test can
+ask whether, in which order, or for how long.
 
-    fit = (sum k y + PRIOR_TRIES)^2 / (sum k^2 + PRIOR_TRIES)
+A review changes a draft of one window at random, and keeps each change that raises
 
-Fits compare across rulers, so one rule picks the ruler, the time and the width. `w` is the
-WINDOWS header, `i` a window, and `past` the lengths of the latest stretches, then the trial's age.
+    fit = (sum k y)^2 / (sum k + PRIOR_TRIES) - the cost of what it heeds
+
+over the tries that no other window explains, where k is how far inside it a try was and y its
+gain. A cue that does not matter cannot pay that cost. `c` is the CUE_AGENT header.
 """
 
 import math
 
 import numpy as np
 
-from rtclock.models.agents.td_kernel import Vector
-from rtclock.primitives.block import Record, array, layout
-from rtclock.primitives.jit import helper, vector_helper
-from rtclock.primitives.memory import view
+from rtclock.models.agents.microstimuli import Integer
+from rtclock.primitives.block import Record
+from rtclock.primitives.jit import helper
+from rtclock.primitives.memory import copy_bytes, view
+from rtclock.primitives.random import uniform
 
-PAST = 5  # Stretches whose lengths are remembered.
-_TRIAL_AGE = 1 << PAST
-# The lead and the unit, each as a bit mask of the parts of `past` that add up to it.
-_FIXED = [(lead, 0) for lead in (0, 0b1, _TRIAL_AGE, 0b11, 0b111, 0b1111)]
-_SCALED = [
-    *((0, 1 << back) for back in range(PAST)),
-    *((0b1, unit) for unit in (0b110, 0b1100, 0b11000, 0b11110)),  # From onset to onset.
-    (0, 0b11),
-]
-# These follow their unit only in part, which suits a noisy clock, or a wait with a fixed part.
-_DAMPED = [(0, 0b1), (0, 0b10), (0b1, 0b110), (0b1, 0b11110)]
-RULERS = np.array(_FIXED + _SCALED + _DAMPED)
-_FIRST_DAMPED, _DAMPING = len(_FIXED + _SCALED), 0.6
-_HEAD_START_STEPS = 10.0  # On fixed rulers. In plain log time, the first steps lie too far apart.
-_WIDTHS = 0.03 * 1.65 ** np.arange(6)  # Half widths, in u.
-_SHIFTS = np.arange(-8, 8) / 5  # In widths.
-WIDTHS = np.repeat(_WIDTHS, _SHIFTS.size).astype(np.float32)
-CENTRES = np.outer(_WIDTHS, _SHIFTS).ravel().astype(np.float32)
-TEMPLATES = WIDTHS.size
-_SHARPNESS = 1 / WIDTHS
-# Where the tries cannot tell, a middling width wins, and sets how far to probe.
-_WIDTH_COSTS = (0.02 * np.abs(np.log(WIDTHS / 0.1))).astype(np.float32)
-_ONE = np.float32(1)
-
-PRIOR_TRIES = np.float32(2)
-KEPT_PER_TRY = np.float32(1 - 1 / 300)
-# Of fits that are about equal, the plainer ruler wins. One unexplained miss costs about 1.
-RULER_COSTS = 0.003 * np.arange(len(RULERS)) + 0.2 * (RULERS[:, 1] > 0)
-LEAST_HIT = 0.08  # Of the top gain.
-LOST_AFTER_HITS = 6.0  # A window is lost when a run of misses should have held this many hits.
-PROBE_TRIES = 15.0  # After so many, probes reach half as far.
-SEARCH_KNEE_STEPS = 30.0  # The search is even in time below this, and in log time above it.
-FINE_GAP = 0.04  # In u. Once its tries are this close together, a search loses hope.
-WATCHING = 0.06  # The share of a search that only watches, in case the stretch has grown.
-OVERDUE_STEPS = 100_000.0  # After this long, a trial is taken to be waiting for an act.
-NEARBY_TRIES, NEARBY_GAP = 11, 0.08
-_GOLDEN = (math.sqrt(5) - 1) / 2
-
-WINDOWS = layout(
-    searches=array(np.float64),  # Tries at finding it, since any window was last lost.
-    phases=array(np.float64),  # How far through the stretch the next of them is.
-    found_ages=array(np.float64),  # Of the latest hit, or -1.
-    tries=array(np.float64),  # Since it was found; 0 while it is not.
-    hits=array(np.float64),
-    misses=array(np.float64),  # In a row.
-    tops=array(np.float64),  # The greatest gain.
-    best=array(np.int64),  # ruler * TEMPLATES + template
-    origins=array(np.float64, ndim=2),  # (windows, rulers): u at the first hit
-    sums=array(np.float32, ndim=4),  # (windows, 2, rulers, templates): of k y, and of k^2
-    fits=array(np.float32),  # Workspace.
-)
+# Mark 0 is the trial's start. Each cue is then read once for each of HOLDS, the steps for which a
+# change must last. A reading marks its first EDGES changes, then its latest onset and offset.
+HOLDS, EDGES = np.array([0.0, 2.5, 6.5]), 8
+PER_READING, PER_CUE = EDGES + 2, HOLDS.size * (EDGES + 2)
+NEVER, TRIES, CHANGES_PER_STEP = 2.0**50, 256, 4
+ACTION, ANCHOR, UNIT, TESTS, PARTS = 0, 1, 2, 4, 12  # Columns of `parts`: all but one are marks.
+BASE, SLOPE, WIDTH, LIMITS, SHAPES = 0, 1, 2, 3, 5  # Columns of `shapes`.
+CHANGED, DRAFT, FIRST = range(3)  # Rows of both. The windows begin at FIRST.
+KNEE_STEPS = 5.0  # Half a window's width is WIDTH times the sum of this and its delay.
+LEAST_WIDTH, USUAL_WIDTH, MOST_WIDTH = 0.03, 0.1, 0.7
+PRIOR_TRIES, LEAST_HIT = 0.5, 0.05
+MARK_COST, LATER_COST, UNIT_COST, TEST_COST, WIDTH_COST = 0.05, 0.02, 1.0, 2.5, 0.3  # In misses.
+WAIT = 0
+FAILS, NEARLY, PASSES = range(3)  # How a window's tests come out.
+KEPT_SHARE = 0.12  # Of expected hits, which would soon push out the misses that bound a window.
+SETTLED_HITS = 10  # After so many in a row, a window is only nudged, and few tries are kept.
+HOPE, UNSURE = 1.2, 0.7  # With so few visits, hope has a choice made again, whatever its value.
+FEW_CHANGES, MANY_CHANGES = 12, 400  # In a review, as all is well or not.
+_F = np.float32
+_GRAIN = _F(2**20)
 
 
 @helper
-def _lead_and_unit(ruler: int, past: Vector) -> tuple[float, float]:
-    lead, unit = 1.0 if RULERS[ruler, 1] else _HEAD_START_STEPS, 0.0
-    for back in range(past.size):
-        lead += past[back] * (RULERS[ruler, 0] >> back & 1)
-        unit += past[back] * (RULERS[ruler, 1] >> back & 1)
-    unit = max(unit, 1.0)
-    return lead, math.pow(unit, _DAMPING) if ruler >= _FIRST_DAMPED else unit
+def draw(c: Record) -> float:
+    return uniform(view(c.random))
 
 
 @helper
-def weariness(w: Record, i: int, reach: float) -> float:
-    """From 0 to 1, as a search covers a stretch of `reach` steps."""
-    gap = math.log(1 + (reach + 1) / SEARCH_KNEE_STEPS) / (view(w.searches)[i] + 0.1) / FINE_GAP
-    # The last term outlasts rounding, so with nothing better to do, searches take turns for ever.
-    return 1 / (1 + math.pow(gap, 8.0) + 1e-6 * gap)
+def copy_window(c: Record, to: Integer, row: Integer) -> None:
+    copy_bytes(view(c.parts)[to], view(c.parts)[row])
+    copy_bytes(view(c.shapes)[to], view(c.shapes)[row])
 
 
 @helper
-def search_age(w: Record, i: int, reach: float) -> float:
-    """Around where a lost window was, and then into the widest gap between earlier tries."""
-    searches, found_age = view(w.searches)[i], view(w.found_ages)[i]
-    if found_age >= 0.0 and searches < NEARBY_TRIES and view(w.tries)[i] == 0.0:
-        turn = int(searches)
-        away = (turn + 1 >> 1) * (NEARBY_GAP if turn & 1 else -NEARBY_GAP)
-        return (1 + found_age) * math.exp(away) - 1
-    phase, span = view(w.phases)[i] / (1 - WATCHING), math.log(1 + reach / SEARCH_KNEE_STEPS)
-    return OVERDUE_STEPS if phase > 1 else SEARCH_KNEE_STEPS * (math.exp(phase * span) - 1) - 0.5
+def cover(c: Record, row: Integer) -> float:
+    """Write each try's k into `inside`. Returns the window's fit."""
+    m, p, shape, inside = view(c.tried), view(c.parts)[row], view(c.shapes)[row], view(c.inside)
+    base, slope, width, limit = _F(shape[BASE]), _F(shape[SLOPE]), _F(shape[WIDTH]), _F(NEVER)
+    anchor, a, b, times = m[p[ANCHOR]], m[p[UNIT]], m[p[UNIT + 1]], view(c.times)
+    for i in range(TRIES):
+        delay = base + slope * (a[i] - b[i])
+        off = abs(times[i] - anchor[i] - delay) / (width * (abs(delay) + _F(KNEE_STEPS)))
+        k = min(_F(1) - _F(0.1) * off * off, _F(3) - _F(2.5) * off)  # A dome with steep sides.
+        inside[i] = k if (k > _F(0)) & (anchor[i] + a[i] + b[i] < limit) else _F(0)
+    cost = WIDTH_COST * max(1 - width / USUAL_WIDTH, 0.1 * width) + UNIT_COST * (slope != 0)
+    for at in range(TESTS, PARTS, 4):
+        if p[at] != p[at + 1]:
+            cost, limit = cost + TEST_COST, _F(shape[LIMITS + (at > TESTS)])
+            a, b, x, y = m[p[at]], m[p[at + 1]], m[p[at + 2]], m[p[at + 3]]
+            for i in range(TRIES):
+                inside[i] *= _F(a[i] - b[i] - (x[i] - y[i]) > limit)
+    for part in range(ANCHOR, PARTS):  # Of marks that fit alike, the plainest wins.
+        cost += (p[part] > 0) * (MARK_COST + LATER_COST * ((p[part] - 1) % PER_READING))
+    weights, shares, gains, count = view(c.weights), view(c.shares), 0, 0
+    for i in range(TRIES):  # Whole numbers add up alike in any order, so every build agrees.
+        k = _GRAIN * weights[i] * inside[i]
+        gains, count = gains + int(np.int32(k * shares[i])), count + int(np.int32(k))
+    return gains * gains / (_GRAIN * (count + _GRAIN * PRIOR_TRIES)) - cost
 
 
 @helper
-def aimed_age(w: Record, i: int, past: Vector, probe: float) -> float:
-    """The window's middle. While it is new, a `probe` of up to 1 either way feels for its edges."""
-    ruler, template = divmod(view(w.best)[i], TEMPLATES)
-    probe /= 1 + view(w.tries)[i] / PROBE_TRIES
-    u = view(w.origins)[i, ruler] + CENTRES[template] + probe * WIDTHS[template]
-    lead, unit = _lead_and_unit(ruler, past)
-    return unit * math.exp(u) - lead + probe * 0.5
-
-
-@vector_helper
-def _fit(
-    w: Record, i: int, past: Vector, age: float, gain: float, weight: float, kept: float
-) -> None:
-    """Add a try to every template, and pick the best. If nothing is `kept`, start from here."""
-    origins, sums, fits = view(w.origins), view(w.sums), view(w.fits)
-    y, old, highest = np.float32(gain), np.float32(kept) * KEPT_PER_TRY, -math.inf
-    new = np.float32(weight)
-    for ruler in range(len(RULERS)):
-        lead, unit = _lead_and_unit(ruler, past)
-        reading = math.log((age + lead) / unit)
-        if kept == 0.0:
-            origins[i, ruler] = reading
-        u = np.float32(reading - origins[i, ruler])
-        of_gains, of_squares = sums[i, 0, ruler], sums[i, 1, ruler]
-        to_beat, better = np.float32(highest + RULER_COSTS[ruler]), False
-        for j in range(fits.size):
-            d = (u - CENTRES[j]) * _SHARPNESS[j]
-            k = _ONE / (_ONE + d * d * d * d)
-            gains, squares = old * of_gains[j] + new * k * y, old * of_squares[j] + new * k * k
-            of_gains[j], of_squares[j] = gains, squares
-            gains += PRIOR_TRIES
-            fit = gains * gains / (squares + PRIOR_TRIES) - _WIDTH_COSTS[j]
-            fits[j], better = fit, better | (fit > to_beat)
-        for j in range(fits.size if better else 0):  # Apart, since this loop cannot be vectorised.
-            if fits[j] > to_beat:
-                to_beat, highest = fits[j], fits[j] - RULER_COSTS[ruler]
-                view(w.best)[i] = ruler * TEMPLATES + j
+def some_try(c: Record, hit_chance: float, inside_chance: float) -> int:
+    """One that is the draft's to fit, by these chances a hit and inside it; failing that, any."""
+    i, hit, least = int(draw(c) * TRIES), draw(c) < hit_chance, 0.5 * (draw(c) < inside_chance)
+    weights, shares, drafted = view(c.weights), view(c.shares), view(c.drafted)
+    for _ in range(TRIES):
+        i = (i + 37) & (TRIES - 1)  # Neighbours are too much alike.
+        if (weights[i] > 0) & ((shares[i] > LEAST_HIT) == hit) & (drafted[i] >= least):
+            break
+    return i
 
 
 @helper
-def learn_try(
-    w: Record, i: int, past: Vector, age: float, gain: float, weight: float, searching: bool
-) -> bool:
-    """Learn that acting at `age` gained so much over waiting. True if it finds a window."""
-    tries, hits, misses, tops = view(w.tries), view(w.hits), view(w.misses), view(w.tops)
-    searches = view(w.searches)
-    found = gain > 2 * tops[i]  # So a small reward does not hide a large one.
-    if searching:
-        searches[i] += 1
-        phase = view(w.phases)[i] + _GOLDEN
-        view(w.phases)[i] = phase - int(phase)
-    if found:
-        tries[i] = hits[i] = 0.0
-    elif searching or tops[i] == 0.0:
-        return False
-    kept = 0.0 if found else 1.0
-    if gain > tops[i]:
-        kept *= tops[i] / gain
-        tops[i] = gain
-    _fit(w, i, past, age, gain / tops[i], weight, kept)
-    tries[i] += 1
-    if gain > LEAST_HIT * tops[i]:
-        hits[i] += 1
-        misses[i], view(w.found_ages)[i] = 0.0, age
-    else:
-        misses[i] += 1
-        if misses[i] * hits[i] > LOST_AFTER_HITS * (tries[i] - misses[i] + 3):
-            tries[i] = tops[i] = 0.0
-            for each in range(searches.size):  # The reward may have moved anywhere.
-                searches[each] = 0.0
-    return found
+def some_mark(c: Record, i: Integer) -> int:
+    """One that had come by try `i`; most often of a cue just as it was read."""
+    m = view(c.tried)
+    for _ in range(16):
+        first = 1 + PER_CUE * int(draw(c) * (m.shape[0] // PER_CUE))
+        for _ in range(4 * (m[first, i] < NEVER)):
+            mark = int(draw(c) * (PER_CUE + 2 * PER_READING))
+            mark = first + (mark if mark < PER_CUE else mark % PER_READING)
+            if m[mark, i] < NEVER:
+                return mark
+    return 0
+
+
+@helper
+def _some_span(c: Record, at: Integer, i: Integer) -> None:
+    """From the same cue's change before, from the start, or from any mark."""
+    p, mark, kind = view(c.parts)[CHANGED], some_mark(c, i), draw(c)
+    p[at], p[at + 1] = mark, max(mark - 1, 0) if kind < 0.5 else (kind < 0.75) * some_mark(c, i)
+
+
+@helper
+def _span(c: Record, at: Integer, i: Integer) -> float:
+    m, p = view(c.tried), view(c.parts)[CHANGED]
+    return np.float64(m[p[at], i] - m[p[at + 1], i])
+
+
+@helper
+def _change_test(c: Record, hit: Integer) -> None:
+    """Drop a test, or have it part a hit from another try: by one span, two, or its limit alone."""
+    p, test, kind = view(c.parts)[CHANGED], int(draw(c) * 2), int(draw(c) * 8)
+    at, other = TESTS + 4 * test, some_try(c, 0.12, 0.75)
+    if kind < 6:
+        p[at] = p[at + 1] = p[at + 2] = p[at + 3] = 0
+    if 0 < kind < 6:
+        _some_span(c, at, hit if draw(c) < 0.5 else other)
+    if 2 < kind < 7:
+        _some_span(c, at + 2 * (kind < 6 or draw(c) < 0.5), hit)
+    ours = _span(c, at, hit) - _span(c, at + 2, hit)
+    theirs = _span(c, at, other) - _span(c, at + 2, other)
+    limit = int(draw(c) * 2) - 0.5 if 3 < kind < 7 else (ours + theirs) / 2
+    if ours < theirs:
+        p[at], p[at + 1], p[at + 2], p[at + 3] = p[at + 1], p[at], p[at + 3], p[at + 2]
+    view(c.shapes)[CHANGED, LIMITS + test] = -limit if ours < theirs else limit
+
+
+@helper
+def _change_timing(c: Record, hit: Integer) -> None:
+    """Nudge the line, or time it from other marks: as it was at a hit, or through that hit."""
+    p, shape, m, times = (
+        view(c.parts)[CHANGED],
+        view(c.shapes)[CHANGED],
+        view(c.tried),
+        view(c.times),
+    )
+    kind, nudge, at = int(draw(c) * (2 if c.settled else 10)), 2 * draw(c) - 1, np.int64(UNIT)
+    delay = shape[BASE] + shape[SLOPE] * _span(c, at, hit)
+    half, slope = shape[WIDTH] * (abs(delay) + KNEE_STEPS), shape[SLOPE]
+    due = m[p[ANCHOR], hit] + delay if view(c.drafted)[hit] > 0 and kind < 6 else times[hit]
+    if kind < 2:
+        nudge *= nudge * nudge
+        due, slope = due + (1 - kind) * half * nudge, slope * (1 + kind * 0.3 * nudge)
+    elif kind == 2:
+        p[UNIT + (nudge > 0)] = some_mark(c, hit)
+    elif kind < 5 or nudge > 0:
+        p[ANCHOR] = some_mark(c, hit) * (draw(c) > 0.12)
+    delay = due - m[p[ANCHOR], hit]
+    if kind > 4:  # A new unit: the delay is in proportion to it, or on a line through two hits.
+        _some_span(c, at, hit)
+        p[UNIT], other = p[ANCHOR] if draw(c) < 0.33 else p[UNIT], some_try(c, 1.0, 0.0)
+        two = draw(c) < 0.5
+        rise = delay - two * (times[other] - m[p[ANCHOR], other])
+        slope = rise / (_span(c, at, hit) - two * _span(c, at, other))
+    if kind == 4 or not 0 < abs(slope * _span(c, at, hit)) < 1e13:
+        p[UNIT], p[UNIT + 1], slope = 0, 0, 0.0
+    width = half / (abs(delay) + KNEE_STEPS) * math.exp((draw(c) < 0.5) * (2 * draw(c) - 1))
+    shape[BASE], shape[SLOPE] = delay - slope * _span(c, at, hit), slope
+    shape[WIDTH] = min(max(width, LEAST_WIDTH), MOST_WIDTH)
+
+
+@helper
+def review(c: Record) -> None:
+    changed, draft = np.int64(CHANGED), np.int64(DRAFT)
+    for _ in range(min(CHANGES_PER_STEP, c.changes_left)):
+        c.changes_left -= 1
+        copy_window(c, changed, draft)
+        if c.settled or draw(c) < 0.5:
+            _change_timing(c, some_try(c, 1.0, 0.5))
+        else:
+            _change_test(c, some_try(c, 1.0, 0.5))
+        fit = cover(c, changed)
+        if fit > c.fit:
+            c.fit = fit
+            copy_bytes(view(c.drafted), view(c.inside))
+            copy_window(c, draft, changed)
+
+
+@helper
+def within(value: float, low: float, high: float) -> float:
+    """NaN counts as 0."""
+    return 0.0 if math.isnan(value) else low if value < low else high if value > high else value
+
+
+@helper
+def content(c: Record, good: float) -> float:
+    """From 0 to 1, as the usual trial comes to earn so much."""
+    return within((c.usual / good - 0.75) / 0.2, 0.0, 1.0)
+
+
+@helper
+def share_of(c: Record, gain: float) -> float:
+    return within((gain - within(c.floor, 0.0, c.good / 2)) / c.good, 0.0, 1.5)
+
+
+@helper
+def weigh_tries(c: Record, row: Integer, action: int) -> None:
+    """Leave in `weights` the tries of this action that no other window explains."""
+    weights, inside, shares, gains = view(c.weights), view(c.inside), view(c.shares), view(c.gains)
+    actions, hits, owners = view(c.actions), view(c.hits), view(c.owners)
+    for i in range(TRIES):
+        weights[i], shares[i] = actions[i] == action, share_of(c, gains[i])
+    for other in range(FIRST, c.rows):
+        active = other != row and c.trials - view(c.last_due)[other] < TRIES / KEPT_SHARE
+        if active and view(c.parts)[other, ACTION] == action:
+            cover(c, other)
+            keeper = row if hits[row] > hits[other] else -1  # It keeps its own from a newcomer.
+            for i in range(TRIES):
+                weights[i] *= (inside[i] < 0.3) | (owners[i] == keeper)
+
+
+@helper
+def _open_window(c: Record) -> int:
+    """In a free row, or else in place of the window that has been unused for longest."""
+    parts, last_due, visits, row = view(c.parts), view(c.last_due), view(c.visits), FIRST
+    for other in range(FIRST, min(c.rows + 1, last_due.size)):
+        if parts[row, ACTION] and (not parts[other, ACTION] or last_due[other] < last_due[row]):
+            row = other
+        if c.bar < 1:  # A probe found it, so waiting may be worth more than it was.
+            visits[other, PASSES, 0] = min(visits[other, PASSES, 0], UNSURE)
+    c.overflows += parts[row, ACTION] != WAIT
+    c.rows, c.usuals, last_due[row] = max(c.rows, row + 1), min(c.usuals, 3.0), c.trials
+    view(c.tries)[row] = view(c.hits)[row] = view(c.run)[row] = 1.0
+    view(c.steps)[row] = view(c.steps)[0]
+    copy_bytes(view(c.paths)[row], view(c.paths)[0])
+    copy_bytes(view(c.values)[row], view(c.values)[DRAFT])  # Which is all 0.
+    copy_bytes(visits[row], visits[DRAFT])
+    view(c.values)[row, PASSES, 1], visits[row, PASSES, 0], visits[row, PASSES, 1] = (
+        c.good,
+        0.5,
+        1.0,
+    )
+    return row
+
+
+@helper
+def adopt(c: Record) -> None:
+    """A draft that fits better replaces its window. If by far, its acts are valued anew."""
+    if c.fit > c.bar + 0.003 * abs(c.bar):
+        c.reviewed = row = c.reviewed if c.reviewed else _open_window(c)
+        for verdict in range((PASSES + 1) * (c.fit > 1.05 * c.bar + 1)):
+            most = 3.0 if verdict == PASSES else UNSURE
+            view(c.visits)[row, verdict, 1] = min(view(c.visits)[row, verdict, 1], most)
+        copy_window(c, row, np.int64(DRAFT))
+        c.bar = c.fit
+
+
+@helper
+def begin_review(c: Record, found: int) -> None:
+    """Of a new window around the try `found`; or else, most often, of one that just fell due."""
+    parts, shape, row = (
+        view(c.parts),
+        view(c.shapes)[DRAFT],
+        FIRST + int(draw(c) * (c.rows - FIRST)),
+    )
+    due = view(c.choices)[int(draw(c) * c.chosen), 0]
+    row = due if c.chosen and draw(c) < (0.75 if view(c.run)[due] < SETTLED_HITS else 0.25) else row
+    action, troubled = parts[row, ACTION], c.usual < 0.99 * c.good or c.usuals < 20
+    c.bar, c.fit, c.changes_left = 1.2 + 4 * content(c, c.good), 0.0, 0
+    if found >= 0:
+        row, action, c.bar = 0, view(c.actions)[found], 0.1
+    elif action == WAIT or (troubled and draw(c) < 0.16):
+        row, action = 0, 1 + int(draw(c) * (view(c.q_values).size - 1))
+    weigh_tries(c, row, action)
+    c.reviewed, c.settled = row, view(c.run)[row] >= SETTLED_HITS
+    i = found if found >= 0 else some_try(c, 1.0, 0.0)
+    if row:
+        copy_window(c, np.int64(DRAFT), row)
+        c.bar, support = cover(c, row), 0
+        for each in range(TRIES):
+            support += (view(c.inside)[each] > 0) & (view(c.actions)[each] == action)
+        if support < min(view(c.hits)[row] / 2, 10.0) and view(c.run)[row] > -4:
+            c.reviewed = 0  # Its tries have been forgotten, which is no evidence against it.
+            c.bar = NEVER
+            return
+    elif view(c.shares)[i] * view(c.weights)[i] <= LEAST_HIT:
+        return
+    if not row or (troubled and not c.settled and draw(c) < 0.25):  # Afresh, from a plain one.
+        anchor = view(c.anchors)[i] if found >= 0 else some_mark(c, i)
+        for part in range(PARTS):
+            parts[DRAFT, part] = action if part == ACTION else anchor * (part == ANCHOR)
+        shape[BASE] = view(c.times)[i] - view(c.tried)[anchor, i]
+        shape[SLOPE], shape[WIDTH] = 0.0, USUAL_WIDTH
+    c.fit = cover(c, np.int64(DRAFT))
+    c.changes_left = MANY_CHANGES if troubled else FEW_CHANGES
+    copy_bytes(view(c.drafted), view(c.inside))
+    adopt(c)
