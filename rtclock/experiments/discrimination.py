@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.errors import check_integer
-from rtclock.experiments.experiment import MAX_SEEDS, Claim, Figure, Findings, all_hold, gap, spread
+from rtclock.experiments.experiment import (
+    MAX_SEEDS,
+    Claim,
+    Figure,
+    Findings,
+    all_hold,
+    either,
+    gap,
+    spread,
+)
 from rtclock.experiments.learning_speed import (
     WINDOW,
     episodes_to_criterion,
@@ -304,7 +313,13 @@ def run(settings: Settings) -> Findings:
     }
     claims = [
         *_learning_claims(settings, td, q, measures),
-        _weber_claim(settings.senses, ours, mice),
+        either(
+            "senses",
+            {
+                "these senses": _weber_claim(settings.senses, ours, mice),
+                "senses fitted to it": _weber_claim(settings.mouse_like, mouse_like, mice),
+            },
+        ),
         _fit_claim(settings.mouse_like, mouse_like, mice),
         _error_claim(settings.task, wrong_s),
     ]

@@ -48,10 +48,21 @@ class Claim:
     claim: str
     measured: str
     holds: bool | np.bool_ | None
+    depends_on: str = ""  # What the paper does not give, if the verdict turns on it.
 
     def __post_init__(self) -> None:
         if self.holds is not None:  # NumPy's booleans would not survive JSON or `is True`.
             object.__setattr__(self, "holds", bool(self.holds))
+
+
+def either(parameter: str, outcomes: Mapping[str, Claim]) -> Claim:
+    """One claim, from its outcomes at several values of a parameter that the paper leaves out."""
+    first, verdicts = next(iter(outcomes.values())), {each.holds for each in outcomes.values()}
+    if len(verdicts) == 1:
+        return first
+    words: dict[object, str] = {True: "holds", False: "does not hold", None: "has no verdict"}
+    told = [f"With {value} it {words[c.holds]}: {c.measured}." for value, c in outcomes.items()]
+    return Claim(first.source, first.claim, " ".join(told), None, parameter)
 
 
 @dataclass(frozen=True)

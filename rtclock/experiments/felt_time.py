@@ -1,7 +1,7 @@
-"""Acting a set time after a cue in a slower and a faster world, on felt time and by the wall clock.
+"""Acting a set time after a cue when speeds change: by felt time, the wall clock or distance.
 
-Two cue agents ride one simulated robot, and learn the wait at normal speed. They are then frozen,
-and the world changes speed. The event either follows the world's pace, or keeps to the wall clock.
+Three cue agents ride one simulated robot, and learn the wait at normal speed. They are then frozen,
+and the robot, the people or both change speed. The event follows that change, or keeps its time.
 """
 
 import math
@@ -12,19 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
+from rtclock.experiments.experiment import (
+    BaseSettings,
+    Claim,
+    Figure,
+    Findings,
+    all_hold,
+    gap,
+    spread,
+)
 from rtclock.experiments.senses import MAX_SCANS, Senses, fitted_model
 from rtclock.models.agents.cue_agent import CueAgent
 from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.model import TimeModel
+from rtclock.perception.odometer.odometer import Odometer
+from rtclock.simulation.driving import CRUISE
 from rtclock.simulation.robot import SimulatedRobot
 from rtclock.trial_table import Table, stack, table
 
 Floats = NDArray[np.float64]
 
-CLOCKS = {"felt": "felt time", "wall": "the wall clock"}
-EVENTS = {"world": "follows the world's pace", "wall": "follows the wall clock"}
-KEEPS, FAILS = 0.8, 0.2  # Shares of the rewards at normal speed.
+CLOCKS = {"felt": "felt time", "wall": "the wall clock", "distance": "odometry distance"}
+CHANGES = {"both": "the whole world", "robot": "the robot alone", "people": "the people alone"}
+EVENTS = {"world": "follows that change", "wall": "keeps its time"}
 _STEP_S = 0.05
 _LIMIT_WAITS = 2.0  # How long a trial lasts.
 _CUE = (True,)  # It stays on: a cue that ended would show the event's pace by its length.
@@ -37,7 +47,7 @@ class Settings(BaseSettings, frozen=True):
     wait_s: float = 5.0
     tolerance: float = 0.15  # An act pays within this share of the wait, either way.
     speeds: tuple[float, ...] = (0.5, 2.0)  # beside 1
-    episodes: int = 80  # of training
+    episodes: int = 120  # of training
     trials: int = 30  # at each speed
     beams: int = 180
     scan_hz: float = 16.0
@@ -49,11 +59,13 @@ class Settings(BaseSettings, frozen=True):
         check_integer("trials", self.trials, 1)
         for each in self.speeds:
             check_number("each of speeds", each, _LEAST_SPEED, _MOST_SPEED)
-        if len(self.all_speeds) < 2:
+        if not self.other_speeds:
             raise InputError("speeds must hold a speed other than 1.")
         self.senses.check_intervals((_CALIBRATED_S,), 1)
         check_number("wait_s", self.wait_s, self.all_speeds[-1] / self.scan_hz, above=True)
-        scans = self.episodes * self.scans(1) + self.trials * sum(map(self.scans, self.all_speeds))
+        scans = self.episodes * self.scans(1) + len(CHANGES) * self.trials * sum(
+            map(self.scans, self.all_speeds)
+        )
         if scans * self.seeds > MAX_SCANS:
             raise InputError(f"This needs over {MAX_SCANS:,} scans: use fewer trials or seeds.")
 
@@ -65,18 +77,27 @@ class Settings(BaseSettings, frozen=True):
     def all_speeds(self) -> list[float]:
         return sorted({1.0, *self.speeds})
 
+    @property
+    def other_speeds(self) -> list[float]:
+        return sorted(set(self.speeds) - {1.0})
+
     def scans(self, speed: float) -> int:
         """In a trial, which has room for the later of the two events."""
         return math.ceil(_LIMIT_WAITS * self.wait_s * self.scan_hz / min(speed, 1))
 
 
-def _live_through(robot: SimulatedRobot, clock: FeltClock, scans: int) -> dict[str, Floats]:
-    """How long each of the next scans lasts, on each clock."""
-    felt_s = [clock.seconds]
+def _live_through(
+    robot: SimulatedRobot, clock: FeltClock, odometer: Odometer, scans: int
+) -> dict[str, Floats]:
+    """How long each of the next scans lasts on each clock. A metre counts as a second."""
+    felt_s, driven_m = [clock.seconds], []
     for ranges_m in robot.record(scans / robot.scan_hz).ranges_m:
         clock.update(ranges_m)
+        odometer.update(ranges_m)
         felt_s.append(clock.seconds)
-    return {"felt": np.diff(felt_s), "wall": np.full(scans, 1 / robot.scan_hz)}
+        driven_m.append(abs(odometer.motion.x_m))
+    wall_s = np.full(scans, 1 / robot.scan_hz)
+    return {"felt": np.diff(felt_s), "wall": wall_s, "distance": np.array(driven_m)}
 
 
 def _play(settings: Settings, agent: CueAgent, scans_s: Floats, due_s: float) -> Table:
@@ -96,83 +117,82 @@ def _one_seed(settings: Settings, model: TimeModel, seed: int) -> Table:
     """The clock runs on through each change of speed, so the tests include its catching up."""
     robot, felt = SimulatedRobot(seed, settings.beams, settings.scan_hz), FeltClock(model)
     agents, rows = {clock: CueAgent(1, 2, seed, situations=1) for clock in CLOCKS}, []
-    phases = [("training", 1.0, settings.episodes, ["world"])]
-    phases += [("frozen", speed, settings.trials, list(EVENTS)) for speed in settings.all_speeds]
-    for phase, speed, trials, events in phases:
-        robot.speed = speed
+    odometer, cruise = Odometer(robot.angles_rad), robot.block["bodies"][:, CRUISE]
+    usual, phases = cruise.copy(), [("training", "both", 1.0, settings.episodes)]
+    phases += [("frozen", "both", 1.0, settings.trials)]
+    phases += [
+        ("frozen", *each, settings.trials) for each in product(CHANGES, settings.other_speeds)
+    ]
+    for phase, changed, speed, trials in phases:
+        robot.speed, cruise[:] = speed if changed == "both" else 1.0, usual
+        cruise[0] *= speed if changed == "robot" else 1.0
+        cruise[1:] *= speed if changed == "people" else 1.0
         for trial in range(1, trials + 1):
-            scans_s = _live_through(robot, felt, settings.scans(speed))
-            for event, (clock, agent) in product(events, agents.items()):
+            scans_s = _live_through(robot, felt, odometer, settings.scans(speed))
+            for event, (clock, agent) in product(
+                EVENTS if speed != 1 else ["world"], agents.items()
+            ):
                 agent.frozen = phase == "frozen"
                 due_s = settings.wait_s / (speed if event == "world" else 1)
-                labels = table(phase=phase, speed=speed, event=event, clock=clock)
+                labels = table(phase=phase, changed=changed, speed=speed, event=event, clock=clock)
                 played = _play(settings, agent, scans_s[clock], due_s)
                 rows.append(table(seed=seed, **labels, trial=trial, **played))
     return stack(rows)
 
 
-def _rows(trials: Table, **wanted: object) -> NDArray[np.bool_]:
-    return np.all([trials[name] == value for name, value in wanted.items()], axis=0)
-
-
-def _rewarded(settings: Settings, trials: Table, event: str, clock: str) -> Floats:
-    """The share of frozen trials that paid: (seeds, speeds)."""
-    paid = trials["reward"][_rows(trials, phase="frozen", event=event, clock=clock)]
+def _rewarded(settings: Settings, trials: Table, *, usual: bool = False, **wanted: str) -> Floats:
+    """The share of frozen trials that paid, at the usual speed or the others: (seeds, speeds)."""
+    rows = np.all([trials[name] == value for name, value in wanted.items()], axis=0)
+    paid = trials["reward"][
+        rows & (trials["phase"] == "frozen") & ((trials["speed"] == 1) == usual)
+    ]
     return paid.reshape(settings.seeds, -1, settings.trials).mean(axis=2)
 
 
-def _claim(settings: Settings, event: str, clock: str, shares: Floats) -> Claim:
-    """It must hold on every seed, at every speed."""
-    normal, suits = np.equal(settings.all_speeds, 1), (event == "world") == (clock == "felt")
-    usual, changed = shares[:, normal], shares[:, ~normal]
-    holds = changed >= KEEPS * usual if suits else changed < FAILS * usual
-    share = f"at least {KEEPS:.0%}" if suits else f"under {FAILS:.0%}"
-    measured = "; ".join(
-        f"{each.mean():.0%} ({each.min():.0%} to {each.max():.0%}) at {speed:g}x"
-        for speed, each in zip(settings.all_speeds, shares.T, strict=True)
-    )
+def _claim(settings: Settings, trials: Table, changed: str, event: str) -> Claim:
+    shares = {c: _rewarded(settings, trials, changed=changed, event=event, clock=c) for c in CLOCKS}
+    usual = {clock: _rewarded(settings, trials, usual=True, clock=clock) for clock in CLOCKS}
+    leads = [gap((shares["felt"] - shares[rival]).mean(axis=1)) for rival in ("wall", "distance")]
+    told = [
+        f"{name} {', '.join(f'{s:.0%}' for s in shares[c].mean(axis=0))} ({usual[c].mean():.0%})"
+        for c, name in CLOCKS.items()
+    ]
+    learned = min(usual["felt"].min(), usual["wall"].min()) > 0.5
     return Claim(
         "rtclock",
-        f"If the event {EVENTS[event]}, the agent on {CLOCKS[clock]} keeps {share} of its rewards",
-        f"Trials rewarded, with the range over seeds: {measured}",
-        holds.all() if (usual > 0.5).all() else None,  # Else it had not learned the wait.
+        f"Felt time earns most if the speed of {CHANGES[changed]} changes, and the event "
+        + EVENTS[event],
+        f"Trials paid at speeds {settings.other_speeds} (and at 1): {'; '.join(told)}",
+        all_hold(*(lead.above_zero for lead in leads)) if learned else None,
     )
 
 
 def _draw(settings: Settings, trials: Table, figure: Figure) -> None:
-    figure.set_size_inches(9.5, 7)
-    speeds, places = np.array(settings.all_speeds), np.arange(len(settings.all_speeds))
-    columns = figure.subplots(2, len(EVENTS), sharex=True, sharey="row").T
-    for event, (times, rewards) in zip(EVENTS, columns, strict=True):
-        due_s = settings.wait_s / (speeds if event == "world" else np.ones_like(speeds))
-        low_s, height_s = due_s * (1 - settings.tolerance), due_s * 2 * settings.tolerance
-        times.bar(places, height_s, 0.8, low_s, color="0.88", label="when an act pays")
+    figure.set_size_inches(10, 6)
+    places = np.arange(len(settings.other_speeds))
+    panels = figure.subplots(len(EVENTS), len(CHANGES), sharex=True, sharey=True).flat
+    for (event, changed), axes in zip(product(EVENTS, CHANGES), panels, strict=True):
         for index, (clock, name) in enumerate(CLOCKS.items()):
-            across, color = places + 0.36 * (index - 0.5), f"C{index}"
-            rows = _rows(trials, phase="frozen", event=event, clock=clock)
-            at = across[np.searchsorted(speeds, trials["speed"][rows])]
-            at += 0.24 * (trials["trial"][rows] / settings.trials - 0.5)
-            times.plot(at, trials["acted_s"][rows], ".", color=color, ms=3, label=f"on {name}")
-            shares = _rewarded(settings, trials, event, clock)
-            bars = rewards.bar(across, shares.mean(axis=0), 0.34, color=color, alpha=0.6)
-            rewards.bar_label(bars, [f"{each:.0%}" for each in shares.mean(axis=0)], padding=9)
-            rewards.plot(across, shares.T, "k.", ms=4)
-        times.set(title=f"The event {EVENTS[event]}", ylim=(0, None))
-        rewards.set(xlabel="The world's speed", ylim=(-0.03, 1.12))
-        rewards.set_xticks(places, [f"{speed:g}x" for speed in speeds])
-    columns[0, 0].set(ylabel="Each act, in trial order (s after the cue)")
-    columns[0, 1].set(ylabel="Share of trials rewarded (dots: seeds)")
-    figure.legend(*times.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+            shares = _rewarded(settings, trials, changed=changed, event=event, clock=clock)
+            across = places + 0.28 * (index - 1)
+            axes.bar(across, shares.mean(axis=0), 0.26, alpha=0.7, label=f"on {name}")
+            axes.plot(across, shares.T, "k.", ms=4)
+        axes.set(title=f"Speed of {CHANGES[changed]};\nthe event {EVENTS[event]}")
+        axes.set_xticks(places, [f"{speed:g}x" for speed in settings.other_speeds])
+    figure.supylabel("Share of trials rewarded (dots: seeds)", size="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
 def run(settings: Settings) -> Findings:
     model = fitted_model(settings.senses, _CALIBRATED_S, settings.seed)
     trials = stack(spread(partial(_one_seed, settings, model), settings.each_seed))
-    shares = {pair: _rewarded(settings, trials, *pair) for pair in product(EVENTS, CLOCKS)}
-    changed = np.not_equal(settings.all_speeds, 1)
+    together = partial(_rewarded, settings, trials, changed="both")
     return Findings(
-        [_claim(settings, *pair, each) for pair, each in shares.items()],
-        {f"{c}_clock_{e}_event": each[:, changed].mean() for (e, c), each in shares.items()},
+        [_claim(settings, trials, changed, event) for event, changed in product(EVENTS, CHANGES)],
+        {
+            f"{c}_clock_{e}_event": together(event=e, clock=c).mean()
+            for e, c in product(EVENTS, CLOCKS)
+        },
         {"trials": trials},
         {"rescaling": partial(_draw, settings, trials)},
     )

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, gap, spread
+from rtclock.experiments.experiment import (
+    BaseSettings,
+    Claim,
+    Figure,
+    Findings,
+    either,
+    gap,
+    spread,
+)
 from rtclock.experiments.fixed_interval_targets import Run, TickCounter, check_targets, play
 from rtclock.models.period_learner.learner import PeriodLearner
 from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
@@ -114,6 +122,7 @@ class Settings(BaseSettings, frozen=True):
     intervals: int = 500
     reward_rate: float = 0.1
     punishment_rate: float = 0.1
+    other_punishment_rate: float = 0.01  # The paper gives no rate, so its claims are tried at two.
     targets: bool = True  # Also score PeriodLearner under jitter, omissions and changes.
 
     def __post_init__(self) -> None:
@@ -122,6 +131,7 @@ class Settings(BaseSettings, frozen=True):
         check_number("step_s", self.step_s, 0, above=True)
         check_number("reward_rate", self.reward_rate, 0, 1)
         check_number("punishment_rate", self.punishment_rate, 0, 1)
+        check_number("other_punishment_rate", self.other_punishment_rate, 0, 1)
         if not (self.period_multiples and self.oscillators):
             raise InputError("period_multiples and oscillators each need at least one value.")
         for count in self.oscillators:
@@ -325,7 +335,12 @@ def run(settings: Settings) -> Findings:
     grid = _grid_table(cells)
     histories = [_weight_history(settings, rule) for rule in _RULES]
     ours = grid["learner"] == _OURS
-    claims = _paper_claims(grid, cells) + _our_claims(grid, prime)
+    other = msgspec.structs.replace(settings, punishment_rate=settings.other_punishment_rate)
+    others = spread(partial(_run_cell, other), product(_RULES, sizes, criteria))
+    rates = [f"punishment_rate {each.punishment_rate:g}" for each in (settings, other)]
+    pairs = zip(_paper_claims(grid, cells), _paper_claims(_grid_table(others), others), strict=True)
+    claims = [either("punishment_rate", dict(zip(rates, each, strict=True))) for each in pairs]
+    claims += _our_claims(grid, prime)
     measures = {
         **{f"{rule}_recall": grid["recall"][grid["learner"] == rule].mean() for rule in _RULES},
         "period_learner_recall": grid["recall"][ours].mean(),

@@ -19,6 +19,10 @@ FORMAT_VERSION = 1
 VERDICTS: dict[object, str] = {True: "holds", False: "DOES NOT HOLD", None: "no verdict"}
 
 
+def _verdict(claim: Claim) -> str:
+    return f"DEPENDS on {claim.depends_on}" if claim.depends_on else VERDICTS[claim.holds]
+
+
 @dataclass
 class Result:
     """One experiment's outcome. For a sweep or for "all", `parts` holds each run's own."""
@@ -50,7 +54,7 @@ class Result:
     def __str__(self) -> str:
         lines = [f"{self.name}: {self.title}"] if self.claims else []
         for each in self.claims:
-            lines += [f"  [{VERDICTS[each.holds]}] {each.claim} ({each.source})"]
+            lines += [f"  [{_verdict(each)}] {each.claim} ({each.source})"]
             lines += [f"      {each.measured}"]
         for label, part in self.parts.items():
             lines += [str(part) if label == part.name else f"With {label}, {part}"]
@@ -68,7 +72,7 @@ class Result:
         if self.claims:
             lines += ["| Source | Claim | Measured | Verdict |", "|---|---|---|---|"]
             for each in self.claims:
-                cells = (each.source, each.claim, each.measured, VERDICTS[each.holds])
+                cells = (each.source, each.claim, each.measured, _verdict(each))
                 lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
         for path in self.files:
             link = f"[{path.name}]({path.relative_to(folder).as_posix()})"

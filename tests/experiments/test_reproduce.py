@@ -10,8 +10,9 @@ import rtclock
 from rtclock import DiscriminationTask, InputError, TimingAgent, reproduce
 from rtclock.cli.main import main
 from rtclock.experiments import learning_speed
-from rtclock.experiments.experiment import all_hold, gap
+from rtclock.experiments.experiment import Claim, all_hold, either, gap
 from rtclock.experiments.psychometrics import choices, fit_curve
+from rtclock.experiments.report import Result
 from rtclock.experiments.training import draw_trials, play
 from rtclock.models.agents.timing_agent import AgentSettings
 from rtclock.trial_table import DISCRIMINATION_COLUMNS, table, write_csv
@@ -58,11 +59,24 @@ def test_a_faster_lidar_world_feels_longer(tmp_path):
     assert False not in verdicts(result)
 
 
-def test_each_clock_wins_where_the_event_follows_it(tmp_path):
-    brief = {"seeds": 1, "wait_s": 3, "tolerance": 0.25, "episodes": 30, "trials": 15}
-    assert verdicts(reproduce("felt-time", tmp_path, **brief)) == [True] * 4
-    assert verdicts(reproduce("felt-time", **brief | {"speeds": [1.02]})).count(False) == 2
-    assert verdicts(reproduce("felt-time", **brief | {"episodes": 1, "trials": 2})) == [None] * 4
+def test_felt_time_follows_the_whole_world_but_not_the_people_alone(tmp_path):
+    brief = {"seeds": 1, "wait_s": 3, "tolerance": 0.25, "episodes": 40, "trials": 15}
+    result = reproduce("felt-time", tmp_path, speeds=[2], **brief)
+    trials, measures = result.tables["trials"], result.measures
+    assert measures["felt_clock_world_event"] > 0.7 > measures["wall_clock_world_event"]
+    assert measures["distance_clock_world_event"] > 0.3
+    felt = (trials["changed"] == "people") & (trials["clock"] == "felt")
+    assert trials["reward"][felt & (trials["event"] == "world")].mean() < 0.3
+    assert verdicts(result)[3:5] == [False, False]
+    assert verdicts(reproduce("felt-time", **brief | {"episodes": 1, "trials": 2})) == [None] * 6
+
+
+def test_a_verdict_that_turns_on_a_guess_shows_both_outcomes():
+    yes, no = (Claim("A paper", "It grows", *each) for each in (("by 2", True), ("by 0", False)))
+    assert either("rate", {"rate 1": yes, "rate 2": yes}) == yes
+    told = str(Result("name", "title", claims=[either("rate", {"rate 1": no, "rate 2": yes})]))
+    assert "[DEPENDS on rate]" in told
+    assert "With rate 1 it does not hold: by 0. With rate 2 it holds: by 2." in told
 
 
 def test_a_gap_must_stand_clear_of_the_spread_over_seeds():
