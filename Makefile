@@ -1,11 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint bench
+.PHONY: demo demo-of-time demo-compile install test lint bench
 
 demo: .venv/has-all
+	@$(MAKE) --no-print-directory -j2 demo-of-time demo-compile
+	$(BIN)/python examples/deliveries.py
+
+demo-of-time:
 	$(BIN)/rtclock demo
-	$(BIN)/python examples/door_trips.py
+
+# The second half compiles on whatever CPU time the first leaves spare.
+demo-compile:
+	@nice $(BIN)/python -c "from rtclock.runtime import warm_up as w; w.compile_schedule(); w.compile_doors()"
 
 install: .venv/has-all
 	$(BIN)/rtclock warm-up

@@ -60,22 +60,23 @@ def warm(folder: str) -> list[Result]:
     ]
 
 
-def cold_s(folder: str, *commands: list[str]) -> float:
-    start_s, cache = time.perf_counter(), tempfile.mkdtemp(dir=folder)
-    for arguments in commands:
-        python(folder, *arguments, NUMBA_CACHE_DIR=cache)
+def cold_s(folder: str, *command: str) -> float:
+    environment = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+    start_s = time.perf_counter()
+    subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
     return time.perf_counter() - start_s
 
 
 def cold(folder: str) -> list[Result | Figure]:
-    warm_up_s = cold_s(folder, ["-m", "rtclock", "warm-up"])
+    warm_up_s = cold_s(folder, sys.executable, "-m", "rtclock", "warm-up")
     import_s = interleave({"import": partial(python, folder, "-c", BASELINE)}, 5)["import"]
-    demo_s = cold_s(folder, ["-m", "rtclock", "demo"], [f"{ROOT}/examples/door_trips.py"])
-    reproduce_s = cold_s(folder, ["-m", "rtclock", "reproduce", "all"])
+    installed = "--old-file=.venv/has-all", f"BIN={Path(sys.executable).parent}"
+    demo_s = cold_s(folder, "make", "-C", str(ROOT), "demo", *installed)
+    reproduce_s = cold_s(folder, sys.executable, "-m", "rtclock", "reproduce", "all")
     work = "`rtclock warm-up`, nothing compiled"
     return [
         Result(work, f"`{BASELINE}`", [warm_up_s], [np.median(import_s)], "s", 1 / 40, 1 / 25),
-        Figure("`make demo`, installed, nothing compiled", [demo_s], "s", must=60),
+        Figure("`make demo`, installed, nothing compiled", [demo_s], "s", must=55),
         Figure("`rtclock reproduce all`, nothing compiled", [reproduce_s], "s", must=120),
     ]
 

@@ -222,8 +222,9 @@ class Routes:
         three times what it has driven since. `keep=False` asks "what if", and is not remembered.
         Raises NoWayError if there is no way, or none that is expected to take `within_s` or less.
         """
-        route = self._soonest(start, goal, _check_time(time_s))
-        if route.arrival_s - time_s > check_number("within_s", within_s, 0):
+        within_s = math.inf if within_s == math.inf else check_number("within_s", within_s, 0)
+        route = self._soonest(start, goal, time_s := _check_time(time_s))
+        if route.arrival_s - time_s > within_s:
             why = f"the soonest takes {route.arrival_s - time_s:,.0f} s"
             if route.waits_s:
                 door = max(route.waits_s, key=route.waits_s.__getitem__)

@@ -186,6 +186,7 @@ def test_no_way_through_says_why():
     doors["near"].schedule.observe(np.arange(0.0, 3 * 86_400, 10), False)
     with pytest.raises(NoWayError, match="at the door 'near'"):
         routes.best("dock", "d", 3 * 86_400)
+    assert routes.best("dock", "d", 3 * 86_400, within_s=math.inf).waits_s["near"] > 86_400
 
 
 def test_the_nearest_waypoint_is_on_this_side_of_the_door():

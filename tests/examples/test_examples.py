@@ -44,16 +44,23 @@ def test_the_wall_follower_hits_nothing_in_ten_minutes_on_twenty_seeds():
         assert trace.state["odometer_m"][-1] == pytest.approx(robot.distance_m, rel=0.05)
 
 
-def test_timed_trips_cut_the_wait_at_the_door_also_after_a_restart():
-    compare = runpy.run_path(ROOT / "examples" / "door_trips.py")["compare"]
-    runs = [compare(seed) for seed in range(0, 20, 5)]
-    waits_s = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-    assert all(run["after a restart"].size >= 2 for run in runs)
-    assert waits_s["having learned"].mean() < waits_s["just going"].mean() / 3
-    assert waits_s["after a restart"].mean() < waits_s["just going"].mean() / 3
+def test_the_courier_finds_the_doors_and_then_delivers_sooner():
+    printed = printed_by("deliveries.py")
+    doors, found, ours_s, shortest_s = numbers(
+        r"(?s)(\d+) doors.*finds (\d+).*take (\d+) s each.*take (\d+) s", printed
+    )
+    assert found == doors == 4
+    assert ours_s < 0.9 * shortest_s
+    periods_s = [
+        door.period_s
+        for door in runpy.run_path(ROOT / "examples" / "deliveries.py")["make_building"](0).doors
+    ]
+    told_s = [float(each) for each in re.findall(r"every (\d+) s", printed)]
+    assert len(told_s) >= 3
+    assert all(min(abs(each / np.array(periods_s) - 1)) < 0.02 for each in told_s)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/laws.md", "docs/zones.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/laws.md", "docs/routes.md", "docs/zones.md"])
 def test_a_pages_python_runs(page, tmp_path):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
     assert blocks
