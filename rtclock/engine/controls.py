@@ -19,6 +19,7 @@ from rtclock.perception.model import TimeModel
 from rtclock.scans import MAX_BEAMS, Scan
 
 MAX_WAITING_EVENTS = 1024
+_READ_INTERVAL = int(EngineEvent.READ_INTERVAL)
 
 
 class Controls(ABC):
@@ -85,7 +86,7 @@ class Controls(ABC):
 
     def read_interval(self, index: int = 0) -> None:
         """Ask how long it has felt so far. `intervals[index]` is None until the answer is ready."""
-        self._readings[index] = self._push(EngineEvent.READ_INTERVAL, self._timer(index))
+        self._push(EngineEvent.READ_INTERVAL, self._timer(index))
 
     def push_cue(self, cue: int = 0, on: bool = True) -> None:
         """Turn one of the cue agent's cues on or off. It stays so until it is changed."""
@@ -118,15 +119,15 @@ class Controls(ABC):
             )
         return 1 + index
 
-    def _push(self, kind: int, channel: int, number: int = 0, value: float = 0.0) -> int:
-        """Returns how many events have been pushed."""
+    def _push(self, kind: int, channel: int, number: int = 0, value: float = 0.0) -> None:
         engine = self._running_harness("an event").engine
         with engine.push_lock:  # A ring has one writer at a time.
             if not engine.events.write(0, (kind, channel, number, value), lossless=True):
                 raise RtclockError(
                     f"{MAX_WAITING_EVENTS:,} events are waiting: push fewer, or let it tick."
                 )
-            return engine.events.written
+            if kind == _READ_INTERVAL:
+                self._readings[channel - 1] = engine.events.written
 
 
 def _flag(name: str, value: bool) -> float:

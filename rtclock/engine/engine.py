@@ -53,6 +53,10 @@ def _settings_for(
     return msgspec.structs.replace(s, perceives_time=wanted)
 
 
+def _are_alike(a: np.ndarray, b: np.ndarray) -> bool:
+    return a is b or a.tobytes() == b.tobytes()
+
+
 class Engine(Controls):
     """Perceives free space, motion, time and zones from scans, learns when to act, and runs a law.
 
@@ -147,18 +151,12 @@ class Engine(Controls):
         self._claim("push_scan")
         ranges_m = checked_ranges(scan, self.timers.model)
         angles_rad = self._angles_of(scan, ranges_m.size)
-        offset_m = (
-            [check_number("offset_m", each) for each in scan.offset_m]
-            if isinstance(scan, Scan)
-            else 0
-        )
         with self.push_lock:
-            feed = self._feed
-            if not (feed and angles_rad.tobytes() == feed.angles_rad.tobytes()):
-                feed = ScanFeed(
-                    angles_rad.copy(), spin=scan.spin if isinstance(scan, Scan) else None
-                )
-            feed.offset_m[:] = offset_m
+            feed, spin = self._feed, scan.spin if isinstance(scan, Scan) else None
+            if not (feed and _are_alike(angles_rad, feed.angles_rad)):
+                feed = ScanFeed(angles_rad if self.timers.model else angles_rad.copy(), spin=spin)
+            if isinstance(scan, Scan):
+                feed.offset_m[:] = [check_number("offset_m", each) for each in scan.offset_m]
             feed.write(0, ranges_m)
             self._feed = feed
             if feed is not self.harness.feed:

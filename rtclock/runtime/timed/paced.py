@@ -78,6 +78,9 @@ _JOURNAL_S = 6.0  # How long a reader of the journal may stall without loss,
 _MAX_JOURNAL_BYTES = 24 * 2**20  # as far as this allows.
 _SPIN_SHARE = 0.08  # of a period; with the wake-up and the step, that stays under 12% of a core
 _MAX_SPIN_NS = 500_000
+# A tick with a scan is the longest, and waking a thread costs as much again. So the next tick wakes
+# the background worker, if it comes this soon.
+_SOON_NS, _FOR_BACKGROUND = 2_000_000, int(Served.FOR_BACKGROUND)
 _TICKS_PER_CPU_READING = 64  # It is a real system call, unlike reading the time.
 
 
@@ -202,7 +205,7 @@ def run_hard_loop(block: Bytes) -> None:
     loop = header(block, LOOP)
     slots = view(loop.pacing)
     pacing = header(slots, PACING)
-    first_cpu_ns = thread_cpu_ns()
+    first_cpu_ns, owed = thread_cpu_ns(), 0
     pacing.deadline_ns = monotonic_ns() + pacing.period_ns
     while not (load_acquire(loop, "stop") or out_of_slots(slots)):
         alarm, now_ns = alarm_ns(slots), monotonic_ns()
@@ -213,6 +216,8 @@ def run_hard_loop(block: Bytes) -> None:
         while now_ns < pacing.deadline_ns:
             now_ns = monotonic_ns()
         served, fds = open_slot(block, now_ns), view(loop.wake_fds)
+        if pacing.period_ns <= _SOON_NS:
+            served, owed = served & ~_FOR_BACKGROUND | owed, served & _FOR_BACKGROUND
         for sleeper in range(fds.size):
             if served & SLEEPERS[sleeper] and fds[sleeper] >= 0:
                 write_bytes(fds[sleeper], view(loop.wake_bytes))
