@@ -13,8 +13,8 @@ from rtclock.perception.zones import ZoneState
 
 _by_name: Any = namedtuple("Outputs", OUTPUTS.names or ())._make  # type: ignore[attr-defined]
 CUE_OVERFLOW = (
-    "the cue agent has met more situations than it has room for, and in the others it only waits. "
-    "Raise `situations` in the setting cue_agent, or leave out cues that flicker"
+    "the cue agent has given up something that it had learned, for want of room. "
+    "Raise `situations` in the setting cue_agent"
 )
 _ANSWER, _TRIAL_END = int(News.ANSWER), int(News.TRIAL_END)
 
@@ -116,7 +116,7 @@ class Snapshot(NamedTuple):
     cue_trials: int  # These two are over the cue agent's life.
     rewarded_cue_trials: int
     skipped_cue_trials: int
-    cue_overflows: int  # Trials that met a situation for which the cue agent had no room.
+    cue_overflows: int  # Windows that the cue agent has given up for want of room.
     blocked: Blocked
 
     @classmethod

@@ -188,7 +188,7 @@ OUTPUTS = layout(
     cue_trials=np.int64,
     rewarded_cue_trials=np.int64,
     skipped_cue_trials=np.int64,
-    cue_overflows=np.int64,  # Trials that met a situation for which the agent had no room.
+    cue_overflows=np.int64,  # Windows that the agent has given up for want of room.
     # zones
     zone_states=np.dtype((np.int64, (MAX_ZONES,))),
     zone_since_s=np.dtype((np.float64, (MAX_ZONES,))),

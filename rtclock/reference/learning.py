@@ -186,6 +186,19 @@ class CueTrials:
         self.came_on: set[int] = set()
         self.shown: set[int] = set()
         self.began_s = self.stepped_s = self.acted_slot = 0
+        self.read_at = self.gap = self.doubt = 0.0
+        self.gaps, self.steady = {"brief": 0.0, "long": 0.0}, False
+
+    def _start_lag(self, on: bool, rose: bool, now: float) -> float | None:
+        elapsed, self.read_at = min(max(now - self.read_at, 0), 2.25), now
+        if rose and self.gap:
+            kind = "brief" if self.gap < 4.5 else "long"
+            self.gaps = {k: n + 1 if k == kind else n * 0.98 for k, n in self.gaps.items()}
+        self.gap = 0 if on else self.gap + elapsed
+        self.doubt, lag = max(self.doubt + (elapsed if on != self.steady else -elapsed), 0), None
+        if self.doubt > 4.5:
+            self.steady, self.doubt, lag = on, 0, self.doubt - elapsed if on else None
+        return lag if min(self.gaps.values()) > 2.5 else 0 if rose else None
 
     def set_cue(self, cue: int, on: bool, just_now: bool) -> None:
         if on != (cue in self.out.cues):
@@ -202,6 +215,7 @@ class CueTrials:
     def _end(self, reward: float) -> None:
         self.agent.end(reward)
         self.awaits, self.out.cue_reward = "cue", reward
+        self.out.cue_overflows = self.agent.overflows
         self.out.cue_trials += 1
         self.out.rewarded_cue_trials += reward > 0
         self.out.news.add("CUE_OUTCOME")
@@ -218,8 +232,10 @@ class CueTrials:
         if not agent:
             return
         shown = {cue for cue in out.cues | came_on if cue < agent.cues}
-        starts = bool(came_on & shown & set(s.start_cues))
         now_s = out.felt_s if s.cue_clock == "felt" else out.time_s
+        on = shown & set(s.start_cues)
+        lag = self._start_lag(bool(on), bool(on & came_on), now_s / s.cue_step_s)
+        starts = lag is not None
         if self.awaits == "reward" and out.slot - self.acted_slot > e.slots(s.answer_wait_s):
             self._end(0.0) if e.silence_punishes else self.drop()
         if self.awaits == "action" and out.faults:
@@ -237,7 +253,7 @@ class CueTrials:
             out.cue_action = agent.step(shown, steps)
         else:
             return
-        self.shown, self.stepped_s, out.cue_overflows = shown, now_s, agent.overflows
+        self.shown, self.stepped_s = shown, max(now_s - (lag or 0) * s.cue_step_s, 0)
         if out.cue_action:
             self.awaits, self.acted_slot = "reward", out.slot
             out.cue_action_number = e.number_action()

@@ -113,7 +113,7 @@ def test_a_state_holds_what_it_learned_and_a_frozen_engine_keeps_to_it(trained, 
     engine.resume(tmp_path / "robot.state")
     assert engine.snapshot().cue_trials == trained.snapshot().cue_trials
     assert all(pays(trial(engine, rewards=lambda _: 0.0)) for _ in range(20))
-    assert (engine.cue_agent.weights == trained.cue_agent.weights).all()
+    assert engine.cue_agent.windows == trained.cue_agent.windows
 
 
 @pytest.mark.parametrize("speed", [0.5, 2.0])
@@ -133,15 +133,18 @@ def test_on_felt_time_the_wait_follows_the_worlds_pace(trained, sim_model, speed
     assert waits_s["felt"] * speed == pytest.approx(waits_s["wall"], rel=0.3)
 
 
-def test_trials_with_more_situations_than_it_can_hold_are_counted():
-    engine = new_engine(cue_agent={"situations": 3}, answer_wait_s=TICK_S)
-    for flickers in (0, 0, 9, 9):
-        assert engine.block["out"]["cue_overflows"] == engine.cue_agent.overflows
-        assert flickers or not engine.cue_agent.overflows
-        for cue, on in [(0, True), *[(1, n % 2 == 0) for n in range(flickers + 1)], (0, False)]:
-            engine.push_cue(cue, on and (cue == 0 or flickers > 0))
-            engine.step()
-    assert engine.block["out"]["cue_overflows"] == engine.cue_agent.overflows > 0
+@pytest.mark.parametrize(("share", "scan_ticks"), [(0.01, 1), (0.05, 1), (0.05, 2)])
+def test_it_learns_from_a_start_cue_that_is_misread_beside_one_that_flickers(share, scan_ticks):
+    engine, rng, paid = new_engine(), np.random.default_rng(0), np.zeros(400)
+    for index in range(paid.size):
+        for tick in range(TRIAL_TICKS + 2 * rng.integers(10)):
+            if tick % scan_ticks == 0:
+                engine.push_cue(0, (tick < 20) != (rng.random() < share))
+                engine.push_cue(1, rng.random() < 0.5)
+            if engine.step().cue_action:
+                paid[index] = pays(tick * TICK_S)
+                engine.push_reward(paid[index])
+    assert paid[-100:].mean() >= 0.9
 
 
 class Linked:

@@ -264,15 +264,18 @@ def test_bad_input_is_named_and_changes_nothing(sim_model, call, cause):
 
 
 def test_a_cue_agent_that_runs_out_of_room_says_so():
-    engine = Engine(tick_s=0.05, learners=["cue"], cue_agent={"situations": 1}, cue_trial_s=0.5)
+    agent = {"situations": 1, "cues": 8}
+    engine = Engine(tick_s=0.05, learners=["cue"], cue_agent=agent)
+    engine.cue_agent.block["parts"][:, :2] = 1, 240  # Full, of windows that never fall due.
+    engine.cue_agent.block["hits"], engine.cue_agent.block["rows"] = 99, 7
 
     def play():
-        for cue in [0, 1, 2] * 30:
-            for on in (True, False):
-                engine.push_cue(cue, on)
-                engine.step()
+        for on in ([True] * 5 + [False] * 5) * 50:
+            engine.push_cue(0, on)
+            if engine.step().cue_action:
+                engine.push_reward(1.0)
 
-    with pytest.warns(RuntimeWarning, match="more situations") as said:
+    with pytest.warns(RuntimeWarning, match="want of room") as said:
         play()
     assert len(said) == 1
     assert engine.snapshot().cue_overflows > 0

@@ -28,9 +28,13 @@ CUES = layout(
     began_s=np.float64,  # These two are by the agent's clock.
     stepped_s=bounded(np.float64),
     acted_slot=np.int64,
+    # Whether the start cues flicker, and what they show if each change must last. In steps.
+    **dict.fromkeys(("read_at", "gap", "brief_gaps", "long_gaps", "doubt"), np.float64),
+    steady=np.bool_,
     agent=rebuilt(BLOCK),
 )
 _WHOLE_STEP = 0.999  # However a sum of ticks rounds.
+_BRIEF_STEPS, _FLICKERS, _KEPT = 4.5, 2.5, 0.98
 
 
 class Phase(IntEnum):
@@ -79,6 +83,7 @@ def _drop_trial(e: Record, p: Record) -> None:
 @helper
 def _end_trial(e: Record, p: Record, reward: float) -> None:
     cue_end(view(p.agent), reward)
+    e.out.cue_overflows = header(view(p.agent), CUE_AGENT).overflows
     p.phase, e.out.cue_reward = Phase.IDLE.value, reward
     e.out.cue_trials += 1
     e.out.rewarded_cue_trials += reward > 0
@@ -96,11 +101,29 @@ def _reward_trial(e: Record, p: Record, event: Record) -> bool:
 
 
 @helper
+def _start_lag(p: Record, on: bool, rose: bool, now: float) -> float:
+    """How many steps ago a trial started, if that shows now; or else -1.
+
+    Start cues that go off both briefly and for long flicker, and a rise must then last to count.
+    """
+    elapsed, p.read_at = min(max(now - p.read_at, 0.0), _BRIEF_STEPS / 2), now
+    if rose and p.gap > 0.0:
+        p.brief_gaps = p.brief_gaps + 1 if p.gap < _BRIEF_STEPS else p.brief_gaps * _KEPT
+        p.long_gaps = p.long_gaps + 1 if p.gap >= _BRIEF_STEPS else p.long_gaps * _KEPT
+    p.gap = 0.0 if on else p.gap + elapsed
+    p.doubt, lag = max(p.doubt + (elapsed if on != p.steady else -elapsed), 0.0), -1.0
+    if p.doubt > _BRIEF_STEPS:
+        p.steady, p.doubt, lag = on, 0.0, p.doubt - elapsed if on else -1.0
+    return lag if min(p.brief_gaps, p.long_gaps) > _FLICKERS else rose - 1.0
+
+
+@helper
 def _advance(e: Record, p: Record) -> None:
     out = e.out
-    shown, starts = (out.cues | p.rose) & p.heard, p.rose & p.starters & p.heard != 0
+    shown, starters = (out.cues | p.rose) & p.heard, p.starters & p.heard
     now_s = out.felt_s if p.on_felt_time else out.time_s
-    p.rose = out.cue_action = 0
+    lag = _start_lag(p, shown & starters != 0, p.rose & starters != 0, now_s / p.step_s)
+    starts, p.rose, out.cue_action = lag >= 0.0, 0, 0
     if p.phase == Phase.AWAITING_REWARD and out.slot - p.acted_slot > p.wait_slots:
         if e.silence_punishes:
             _end_trial(e, p, 0.0)
@@ -116,15 +139,12 @@ def _advance(e: Record, p: Record) -> None:
     steps = (now_s - p.stepped_s) / p.step_s
     if not (starts or (p.phase == Phase.RUNNING and (shown != p.shown or steps > _WHOLE_STEP))):
         return
-    agent = header(view(p.agent), CUE_AGENT)
-    overflows = agent.overflows
     if starts:
         action = cue_start(view(p.agent), shown)
         p.phase, p.began_s = Phase.RUNNING.value, now_s
     else:
         action = cue_step(view(p.agent), 0.0, shown, steps)
-    out.cue_overflows += agent.overflows - overflows
-    p.shown, p.stepped_s = shown, now_s
+    p.shown, p.stepped_s = shown, max(now_s - max(lag, 0.0) * p.step_s, 0.0)
     if action > 0:
         p.phase, p.acted_slot = Phase.AWAITING_REWARD.value, out.slot
         out.actions += 1
