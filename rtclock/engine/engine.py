@@ -37,6 +37,7 @@ from rtclock.settings import check_settings
 from rtclock.storage import FilePath
 
 _MAX_ELAPSED = 2**40
+_CUE_OUTCOME = int(News.CUE_OUTCOME)
 _DONE, _ONLY_COMMANDS = int(Served.DONE), int(Served.DONE | Served.NEW_COMMANDS)
 
 
@@ -65,6 +66,7 @@ class Engine(Controls):
     calibration, gives it one. A learner's setting also takes a trained learner, which is copied.
     """
 
+    __slots__ = ("_needs_care", "_quiet", "_step")  # The quickest for `step` to read.
     harness: Harness
     _step: Callable[[], int] | Any
     _needs_care: bool  # Until it is False, `step` has more to do than serve the slot.
@@ -205,7 +207,7 @@ class Engine(Controls):
         if served == _ONLY_COMMANDS:
             self._quiet = self._quiet._replace(commands=tuple(self._out["commands"].tolist()))
             return self._quiet
-        if served & News.CUE_OUTCOME and self._out["cue_overflows"] and not self._overflowed:
+        if served & _CUE_OUTCOME and self._out["cue_overflows"] and not self._overflowed:
             self._overflowed = True
             warnings.warn(CUE_OVERFLOW, RuntimeWarning, stacklevel=3)
         output, law = Output.of(self._out, self.settings), self.harness.compiled_law

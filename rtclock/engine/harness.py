@@ -17,12 +17,12 @@ from rtclock.engine.background import BACKGROUND, post_work, serve_background
 from rtclock.engine.commands import COMMANDS, build_commands, send_commands
 from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.estimator import REQUEST_TIMERS, Estimator, TimerBank, serve_estimates
+from rtclock.engine.parts.law import LAW
 from rtclock.engine.parts.timers import TIMERS, serve_timers
 from rtclock.engine.state import (
     CALL,
     ENGINE,
     INPUT_EVENT,
-    LAW_COMMANDS,
     MAX_EVENTS,
     MAX_SECTORS,
     NO_SCAN,
@@ -157,7 +157,7 @@ def _take_events(s: Record, inputs: Record) -> None:
     for address in view(s.event_rings):
         ring = bytes_at(address, 0)
         taken = header(ring, RING).acknowledged
-        while inputs.event_count < MAX_EVENTS and taken < ring_written(ring):
+        while taken < ring_written(ring) and inputs.event_count < MAX_EVENTS:
             event = stack_record(INPUT_EVENT)
             if ring_read(ring, taken, event) != GONE:
                 _add_event(inputs, event)
@@ -200,6 +200,8 @@ def _serve(address: int) -> int:
     if e.out.requests:
         _send_requests(s, e)
         served |= Served.FOR_ESTIMATOR
+    if s.call.law and header(view(e.law), LAW).has_new_commands:
+        served |= Served.NEW_COMMANDS
     if not s.inputs_given:
         if _serve_links(s, e.out):
             served |= Served.FOR_LINK
@@ -228,21 +230,13 @@ def work_now(s: Record, served: int) -> None:
         _take_report(s, record_at(s.call.engine, ENGINE))
 
 
-_COMMANDS = layout(values=np.dtype((np.float64, (LAW_COMMANDS,))))
-
-
 @kernel
 def _step(address: int) -> int:
-    s, before = record_at(address, SLOT), stack_record(_COMMANDS)
-    out = record_at(s.call.engine, ENGINE).out
-    for channel in range(LAW_COMMANDS):
-        before.values[channel] = out.commands[channel]
+    s = record_at(address, SLOT)
     served = serve_slot(s, s.call.elapsed, as_int(0))
-    work_now(s, served)
     s.call.elapsed = 1
-    for channel in range(LAW_COMMANDS):
-        if out.commands[channel] != before.values[channel]:
-            served |= Served.NEW_COMMANDS
+    if served != Served.DONE:
+        work_now(s, served)
     return served & ~(Served.FOR_ESTIMATOR | Served.FOR_BACKGROUND)
 
 

@@ -57,7 +57,9 @@ class Output(NamedTuple):
 
     def afterwards(self) -> "Output":
         """The output of each following tick at which nothing happens."""
-        return self._replace(action=None, act_now=False, outcome=None, cue_action=None)
+        if self.act_now or not (self.action is self.outcome is self.cue_action is None):
+            return self._replace(action=None, act_now=False, outcome=None, cue_action=None)
+        return self
 
 
 class Motion(NamedTuple):
@@ -151,4 +153,4 @@ def _estimate(seconds: float, low: float, high: float, informative: float) -> Es
 
 
 def _intervals(out: Any, count: int) -> tuple[Estimate | None, ...]:
-    return tuple([_estimate(*row) for row in out.intervals[:count].tolist()])
+    return tuple([_estimate(*row) for row in out.intervals[:count].tolist()]) if count else ()

@@ -14,7 +14,7 @@ from rtclock.engine.parts.cues import build_cues, interrupt_cues, serve_cues, se
 from rtclock.engine.parts.law import build_law, run_law, set_parameter, take_ask
 from rtclock.engine.parts.safety import build_safety, find_faults, forget_arrivals, note_arrival
 from rtclock.engine.parts.sight import build_sight, look
-from rtclock.engine.parts.timers import build_timers, interrupt_timers
+from rtclock.engine.parts.timers import build_timers, interrupt_timers, timers_have_work
 from rtclock.engine.parts.trial import build_trial, serve_trial
 from rtclock.engine.parts.turns import give_turn
 from rtclock.engine.parts.zones import build_zones, interrupt_zones, serve_zones
@@ -135,9 +135,11 @@ def tick(call: Record) -> bool:
         _take_event(call, e, header(e.inputs.events[index], INPUT_EVENT))
     advance = stack_record(INPUT_EVENT)
     zones_have_work = give_turn(call, call.serve_zones, advance)
-    serve_timers = call.serve_timers if e.has_model else 0
-    for part in (call.serve_trial, serve_timers, call.serve_acts, call.serve_cues):
-        give_turn(call, part, advance)
+    give_turn(call, call.serve_trial, advance)
+    if e.has_model and timers_have_work(e):
+        give_turn(call, call.serve_timers, advance)
+    give_turn(call, call.serve_acts, advance)
+    give_turn(call, call.serve_cues, advance)
     if call.law:
         run_law(e, call.law)
     if out.faults != faults_before:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN
 from rtclock.engine.settings import REMEMBERED_ACTS, EngineSettings
-from rtclock.engine.state import ENGINE, EngineEvent, News
+from rtclock.engine.state import ENGINE, INPUT_EVENT, EngineEvent, News
 from rtclock.events import Channel, Event
 from rtclock.models.period_learner.kernel import period_feedback, period_step
 from rtclock.models.sbf_automaton import automaton_feedback, automaton_step
@@ -102,7 +102,7 @@ def _advance(e: Record, p: Record) -> None:
 
 def serve_acts(address: int) -> int:
     turn = record_at(address, TURN)
-    e, event = record_at(turn.engine, ENGINE), turn.event
+    e, event = record_at(turn.engine, ENGINE), record_at(turn.event, INPUT_EVENT)
     p = header(view(e.acts), ACTS)
     if event.kind == ADVANCE:
         _advance(e, p)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import ENGINE, MAX_CUES, News
+from rtclock.engine.state import ENGINE, INPUT_EVENT, MAX_CUES, News
 from rtclock.events import Channel, Event
 from rtclock.models.agents.cue_kernel import CUE_AGENT, cue_abort, cue_end, cue_start, cue_step
 from rtclock.primitives.block import BLOCK, Block, Record, bounded, layout, rebuilt
@@ -154,7 +154,7 @@ def _advance(e: Record, p: Record) -> None:
 
 def serve_cues(address: int) -> int:
     turn = record_at(address, TURN)
-    e, event = record_at(turn.engine, ENGINE), turn.event
+    e, event = record_at(turn.engine, ENGINE), record_at(turn.event, INPUT_EVENT)
     p = header(view(e.cues), CUES)
     if event.kind == ADVANCE:
         _advance(e, p)

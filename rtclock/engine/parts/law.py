@@ -47,6 +47,7 @@ LAW = layout(
     zones=rebuilt(array(np.uint8, ndim=2)),
     ages_s=rebuilt(array(np.float32)),
     asks=ASKS,
+    has_new_commands=rebuilt(np.bool_),  # Other than the zeros of a fault, which is news.
     lane=rebuilt(
         layout(free_m=np.float64, width_m=np.float64)
     ),  # The least clearance that it was told.
@@ -117,12 +118,15 @@ def _show_law(e: Record, p: Record) -> None:
 def run_law(e: Record, address: int) -> None:
     """A law that raises, or gives a command that is not a number, is not called again."""
     p, out = header(view(e.law), LAW), e.out
+    p.has_new_commands = False
     if not out.faults:
         _show_law(e, p)
         succeeded = call_address(address, address_of(e)) != 0
         for channel in range(LAW_COMMANDS):
             succeeded &= math.isfinite(p.now.commands[channel])
-            out.commands[channel] = min(max(p.now.commands[channel], -1.0), 1.0)
+            command = min(max(p.now.commands[channel], -1.0), 1.0)
+            p.has_new_commands |= command != out.commands[channel]
+            out.commands[channel] = command
         if not succeeded:
             sight = header(view(e.sight), SIGHT)
             copy_bytes(view(p.failed_seen_m), view(sight.seen_m))

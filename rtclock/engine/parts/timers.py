@@ -97,6 +97,12 @@ def hear_interval(e: Record, event: Record) -> None:
     e.out.news |= News.INTERVAL
 
 
+@helper
+def timers_have_work(e: Record) -> bool:
+    p = header(view(e.timers), TIMERS)
+    return p.running | p.starting | e.out.requests != 0
+
+
 def serve_timers(address: int) -> int:
     """Start, feed and read the timers as this tick's events asked.
 
@@ -107,8 +113,6 @@ def serve_timers(address: int) -> int:
     turn = record_at(address, TURN)
     call, e = record_at(turn.call, CALL), record_at(turn.engine, ENGINE)
     p, safety = header(view(e.timers), TIMERS), header(view(e.safety), SAFETY)
-    if not p.running | p.starting | e.out.requests:
-        return PASSED
     blocks = bytes_at(call.timers, call.timers_size)
     fed_slots, scan_m, now = view(p.fed_slots), view(e.scan_m)[: e.beams], e.out.slot
     size = blocks.size // fed_slots.size

@@ -20,7 +20,7 @@ from rtclock.engine.parts.timers import (
 )
 from rtclock.engine.parts.turns import ADVANCE, CLAIMED, PASSED, TURN
 from rtclock.engine.settings import EngineSettings
-from rtclock.engine.state import ENGINE, NO_ACTION, EngineEvent, News, Outcome, as_int
+from rtclock.engine.state import ENGINE, INPUT_EVENT, NO_ACTION, EngineEvent, News, Outcome, as_int
 from rtclock.events import Channel, Event
 from rtclock.models.agents.timing_agent import (
     Action,
@@ -209,7 +209,7 @@ def _advance(e: Record, p: Record) -> None:
 def serve_trial(address: int) -> int:
     """It also serves the user's own intervals, which share the trial's timers."""
     turn = record_at(address, TURN)
-    e, event = record_at(turn.engine, ENGINE), turn.event
+    e, event = record_at(turn.engine, ENGINE), record_at(turn.event, INPUT_EVENT)
     p, kind = header(view(e.trial), TRIAL), event.kind
     if kind == ADVANCE:
         _advance(e, p)

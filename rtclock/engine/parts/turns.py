@@ -5,17 +5,15 @@ A part's entry point is given a turn. It hears the turn's event or, at ADVANCE, 
 
 import numpy as np
 
-from rtclock.engine.state import INPUT_EVENT
 from rtclock.primitives.block import Record, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import (
     address_of,
     call_address,
-    copy_bytes,
     stack_record,
 )
 
-TURN = layout(call=np.int64, engine=np.int64, event=INPUT_EVENT)
+TURN = layout(call=np.int64, engine=np.int64, event=np.int64)  # All are addresses.
 ADVANCE = 0  # An event of this kind is none.
 PASSED, CLAIMED = 1, 2  # What an entry point returns. 0 would mean that it raised.
 
@@ -26,8 +24,7 @@ def give_turn(call: Record, part: int, event: Record) -> bool:
     if not part:
         return False
     turn = stack_record(TURN)
-    turn.call, turn.engine = address_of(call), call.engine
-    copy_bytes(turn.event, event)
+    turn.call, turn.engine, turn.event = address_of(call), call.engine, address_of(event)
     result = call_address(part, address_of(turn))
     if not result:
         raise RuntimeError("a part of the tick failed")

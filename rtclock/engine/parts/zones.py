@@ -168,7 +168,11 @@ def _advance(call: Record, e: Record, p: Record) -> bool:
 def serve_zones(address: int) -> int:
     """At ADVANCE, CLAIMED says that some schedule has work."""
     turn = record_at(address, TURN)
-    call, e, event = record_at(turn.call, CALL), record_at(turn.engine, ENGINE), turn.event
+    call, e, event = (
+        record_at(turn.call, CALL),
+        record_at(turn.engine, ENGINE),
+        record_at(turn.event, INPUT_EVENT),
+    )
     p = header(view(e.zones), ZONES)
     if event.kind == ADVANCE:
         return CLAIMED if _advance(call, e, p) else PASSED
