@@ -21,9 +21,10 @@ Job = Callable[[], Floats]
 DECAY_PER_S, NOISE, STEP_S, SAMPLES = 0.65, 0.1, 0.01, 400
 TAUS_S = np.geomspace(0.1, 10, 256)
 # Channels, taus, decades that the taus span, and noise.
-WIDE = [(15, 16, 2, 0.1), (16, 4096, 2, 0.1), (4096, 16, 2, 0.1), (4096, 256, 2, 0.1)]
+WIDE = [(16, 4096, 2, 0.1), (4096, 256, 2, 0.1)]
 WIDE += [(360, 256, 6, 0.1), (360, 256, 2, 0.0), (360, 256, 2, 3.0)]
 FITS = [(2000, 360), (2000, 15), (100_000, 1)]  # Samples and channels.
+FEW_TAUS_S, FEW_TAUS_CHANNELS = np.geomspace(0.1, 10, 16), (15, 360, 4096)
 C_PEER = "one C filter per tau"
 
 
@@ -47,6 +48,40 @@ def ours(y: Floats, taus_s: Floats, noise: float) -> Job:
         for row in rows:
             ou.update(row)
         return ou.log_likelihood()
+
+    return job
+
+
+def ours_at_once(y: Floats, taus_s: Floats, noise: float) -> Job:
+    ou = OULikelihood(y.shape[1], DECAY_PER_S, noise, taus_s)
+
+    def job() -> Floats:
+        ou.reset()
+        ou.extend(y)
+        return ou.log_likelihood()
+
+    return job
+
+
+def in_c_by_sample(library: ctypes.CDLL, y: Floats, taus_s: Floats, noise: float) -> Job:
+    """A call for each sample, at the least cost that ctypes allows: no check and no conversion."""
+    padded, means = aligned(y), aligned(np.zeros((taus_s.size, y.shape[1])))
+    a, p, quadratic, log_det, product = state = np.empty((5, taus_s.size))
+    stream = np.array([y.shape[1], padded.shape[1], taus_s.size, 0, 0, means.ctypes.data])
+    stream = np.append(stream, [row.ctypes.data for row in state])
+    stream.view(np.float64)[4] = noise**2
+    update = ctypes.PyDLL(library._name, handle=library._handle).ou_update  # Keeps the GIL.
+    update.restype = None
+    pointer, *rows = (ctypes.byref(ctypes.c_char.from_buffer(x)) for x in (stream, *padded))
+
+    def job() -> Floats:
+        a[:] = np.exp(-DECAY_PER_S * taus_s / (len(y) - 1))
+        p[:] = product[:] = 1
+        stream[3] = means[:] = quadratic[:] = log_det[:] = 0
+        for row in rows:
+            update(pointer, row)
+        constant = log_det + np.log(product) + len(y) * math.log(2 * math.pi)
+        return -0.5 * (quadratic + y.shape[1] * constant)
 
     return job
 
@@ -104,9 +139,13 @@ def celerite_fit(y: Floats) -> Floats:
     return np.array([x / STEP_S, math.sqrt(v)])
 
 
-def race(work: str, peer: str, y: Floats, job: Job, other: Job, **targets: float) -> Result:
+def check(job: Job, other: Job, size: int) -> None:
     expected = other()
-    assert (abs(job() - expected) <= 1e-7 * np.maximum(abs(expected), y.size)).all(), work
+    assert (abs(job() - expected) <= 1e-7 * np.maximum(abs(expected), size)).all()
+
+
+def race(work: str, peer: str, y: Floats, job: Job, other: Job, **targets: float) -> Result:
+    check(job, other, y.size)
     return timed(work, peer, y, job, other, **targets)
 
 
@@ -116,12 +155,21 @@ def timed(work: str, peer: str, y: Floats, job: Job, other: Job, **targets: floa
     return Result(work, peer, us[0], us[1], "us/sample", **targets)
 
 
-def race_equal_filters(library: ctypes.CDLL, y: Floats, job: Job) -> Result:
-    """The same C with only as many filters as we run, which then scores only that many taus."""
-    filters = OULikelihood(y.shape[1], DECAY_PER_S, NOISE, TAUS_S).block["nodes"].size
-    other = in_c(library, y, np.geomspace(TAUS_S[0], TAUS_S[-1], filters), NOISE)
-    work = f"OU updates and read-out, {y.shape[1]} channels, {TAUS_S.size} taus"
-    return timed(work, f"the same C with only {filters} filters, as ours has", y, job, other)
+def race_filters(library: ctypes.CDLL, y: Floats, taus_s: Floats, **targets: float) -> list[Result]:
+    """Each way of calling, beside C with at most our filters, which scores only as many taus."""
+    filters = OULikelihood(y.shape[1], DECAY_PER_S, NOISE, taus_s).block["nodes"].size
+    theirs_s = np.geomspace(taus_s[0], taus_s[-1], min(filters, taus_s.size))
+    whole, by_sample = (job(library, y, theirs_s, NOISE) for job in (in_c, in_c_by_sample))
+    np.testing.assert_allclose(by_sample(), whole(), rtol=1e-9)
+    extend, update = (job(y, taus_s, NOISE) for job in (ours_at_once, ours))
+    for job in extend, update:
+        check(job, in_c(library, y, taus_s, NOISE), y.size)
+    work, peer = f"OU, {y.shape[1]:,} channels, {taus_s.size} taus", f"{theirs_s.size} filters in C"
+    return [
+        timed(f"{work}, in one call", f"{peer}, in one call", y, extend, whole, **targets),
+        timed(f"{work}, by sample", f"{peer}, by sample", y, update, by_sample, **targets),
+        timed(f"{work}, by sample", f"{peer}, in one call", y, update, whole),
+    ]
 
 
 def race_fit(count: int, channels: int) -> Result:
@@ -145,10 +193,12 @@ def run() -> list[Result]:
         return np.array([solve(x, NOISE**2) for x in decays])
 
     results = [
+        *race_filters(library, y, TAUS_S, must=1.2, aim=2),
         race(work, C_PEER, y, job, in_c(library, y, TAUS_S, NOISE), must=4, aim=10),
-        race_equal_filters(library, y, job),
         race(work, "celerite2", y, job, with_celerite, must=50, aim=150),
     ]
+    for channels in FEW_TAUS_CHANNELS:
+        results += race_filters(library, samples(SAMPLES, channels), FEW_TAUS_S, must=1)
     for channels, taus, decades, noise in WIDE:
         y, taus_s = samples(SAMPLES, channels, noise), np.logspace(-decades / 2, decades / 2, taus)
         work = f"OU, {channels:,} channels, {taus:,} taus over {decades} decades, sigma {noise:g}"

@@ -58,3 +58,23 @@ void ou_log_likelihood(const double *y, long samples, long channels, long stride
                 -0.5 * (quadratic[j] + channels * (log_det[j] + samples * log(2 * M_PI)));
     }
 }
+
+/* The same filters on a stream, with a call for each sample. */
+struct stream {
+    long channels, stride, taus, samples;
+    double v, *means, *a, *p, *quadratic, *log_det, *product;
+};
+
+void ou_update(struct stream *f, const double *y) {
+    f->samples++;
+    for (long j = 0; j < f->taus; j++) {
+        double a = f->a[j], s = f->p[j] + f->v, inverse = 1 / s, b = a * f->v * inverse;
+        f->quadratic[j] += inverse * step(y, f->means + j * f->stride, f->channels, a, b);
+        f->p[j] = 1 - a * a + a * b * f->p[j];
+        f->product[j] *= s;
+        if (f->samples % 16 == 0) {
+            f->log_det[j] += log(f->product[j]);
+            f->product[j] = 1;
+        }
+    }
+}

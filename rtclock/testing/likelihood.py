@@ -7,11 +7,8 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 from scipy.linalg import cholesky
 
-from rtclock.models.ou import likelihood_kernel as kernels
 from rtclock.models.ou.fit import ou_deviance
 from rtclock.models.ou.likelihood import OULikelihood
-from rtclock.primitives.block import Bytes
-from rtclock.primitives.jit import kernel
 from rtclock.reference import ou as reference
 from rtclock.testing.properties import SEEDS, for_all
 
@@ -41,12 +38,6 @@ def signals(draw: st.DrawFn, most_samples: int) -> NDArray[Any]:
         0 * white,
     ]
     return shapes[draw(st.integers(0, len(shapes) - 1))] * draw(st.just(1.0) | powers(-6, 9))
-
-
-@kernel
-def feed(block: Bytes, y: NDArray[Any]) -> None:
-    for t in range(len(y)):
-        kernels.ou_update(block, y[t])
 
 
 def assert_matches(found: Any, expected: Any, size: float) -> None:
@@ -95,7 +86,7 @@ def no_data_at_all_could_break_the_promise(
 
     def quadratic(y: NDArray[Any]) -> NDArray[Any]:
         ou.reset()
-        feed(ou.block.bytes, scale * y[:, None])
+        ou.extend(scale * y[:, None])
         return -2 * ou.log_likelihood() / scale**2
 
     for index, tau_s in enumerate(taus_s):

@@ -4,7 +4,7 @@ import pytest
 from rtclock import OULikelihood, sample_ou
 from rtclock.models.ou import likelihood_kernel as kernels
 from rtclock.models.ou.fit import ou_deviance
-from rtclock.testing.likelihood import assert_matches, assert_matches_cholesky, feed
+from rtclock.testing.likelihood import assert_matches, assert_matches_cholesky
 
 pytestmark = pytest.mark.bounds
 
@@ -14,7 +14,7 @@ def test_a_full_interval_with_a_long_quiet_run_matches(noise):
     y = sample_ou(np.arange(1024) * 0.01, 3, 0.65, noise, seed=1)
     y[200:] = y[200]
     ou = OULikelihood(3, 0.65, noise, np.geomspace(1e-3, 1e3, 5))
-    feed(ou.block.bytes, y)
+    ou.extend(y)
     assert_matches_cholesky(ou, y)
 
 
@@ -25,7 +25,7 @@ def test_a_million_samples_match_an_exact_filter(noise):
         0, noise, (count, 1)
     )
     ou = OULikelihood(1, 1.0, noise, np.geomspace(1e-1, 1e5, 5), max_samples=10**9)
-    feed(ou.block.bytes, y)
+    ou.extend(y)
     deviances = [ou_deviance(y, x, noise**2, np.empty((3, 1)))[0] for x in ou.taus_s / (count - 1)]
     assert_matches(
         ou.log_likelihood(), -(np.array(deviances) + count * np.log(2 * np.pi)) / 2, count
@@ -37,7 +37,7 @@ def test_quiet_channels_leave_no_subnormal_state(level):
     y = np.full((20_000, 5), level)
     y[:3] = np.random.default_rng(0).normal(size=(3, 5))
     ou = OULikelihood(5, 0.65, 0.1, [0.1, 10], max_samples=len(y))
-    feed(ou.block.bytes, y)
+    ou.extend(y)
     for name in "smoothed", "filters", "change":
         values = abs(ou.block[name])
         assert not ((values > 0) & (values < np.finfo(float).tiny)).any()

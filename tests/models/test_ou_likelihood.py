@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from rtclock import InputError, OULikelihood, sample_ou
+from rtclock.testing.likelihood import assert_matches_cholesky
 
 TAUS_S = np.geomspace(0.1, 10, 256)
 ROWS = np.array([[1.0, 0, 1], [0, 0, 1], [1, 1, 0]])
@@ -30,6 +31,8 @@ def test_the_peak_is_at_the_true_interval(tau_s):
         [tuple(row) for row in ROWS.astype(int).tolist()],
         *(ROWS.astype(dtype) for dtype in ("?", "u1", "i8", "f2", "f4", ">f8", "g")),
         np.asfortranarray(ROWS),
+        pickle.loads(pickle.dumps(ROWS)),
+        np.ma.array(ROWS),
         ROWS[:, ::-1].copy()[:, ::-1],
         np.frombuffer(ROWS.tobytes()).reshape(3, 3),
         np.frombuffer(b" " + ROWS.tobytes(), offset=1).reshape(3, 3),
@@ -74,6 +77,34 @@ def test_a_sample_too_many_is_refused_until_a_reset():
     for row in ROWS:
         ou.update(row)
     assert (ou.log_likelihood() == before).all()
+
+
+@pytest.mark.parametrize("cut", range(9))
+def test_arrays_samples_and_read_outs_may_be_mixed(cut):
+    rows = sample_ou(np.arange(20) * 0.1, 7, 0.65, 0.1)
+    ou = fed(rows[:2])
+    ou.extend(np.asfortranarray(rows[2 : 2 + cut]))
+    ou.log_likelihood()
+    ou.extend(rows[2 + cut :].tolist())
+    assert ou.samples == len(rows)
+    assert_matches_cholesky(ou, rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (np.ones(3), r"\(samples, 3\), not \(3,\)"),
+        (np.ones((2, 4)), r"not \(2, 4\)"),
+        ([*np.ones((8, 3)), [0, np.nan, 0]], "channel 1 is nan"),
+        (np.ones((10, 3)), "max_samples = 12"),
+    ],
+)
+def test_a_bad_array_is_refused_whole(rows, message):
+    ou = fed(ROWS, max_samples=12)
+    before = ou.block.bytes.copy()
+    with pytest.raises(InputError, match=message):
+        ou.extend(rows)
+    assert (ou.block.bytes == before).all()
 
 
 def test_one_sample_is_no_interval():

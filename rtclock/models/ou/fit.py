@@ -107,6 +107,9 @@ def fit_ou(samples: ArrayLike | Sequence[ArrayLike], step_s: float) -> OUFit:
 
     `samples` has a row for every `step_s` seconds and a column per channel, or is a list of such
     stretches, taken to be independent. Each channel should have mean 0 and variance near 1.
+
+    They must be finite and not all constant, with a root mean square of at most 1e9. The search
+    covers `decay_per_s * step_s` from 1e-12 to 20, from the most promising of five guesses.
     """
     from scipy.optimize import minimize
 

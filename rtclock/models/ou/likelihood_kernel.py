@@ -1,108 +1,40 @@
 """The streaming likelihood of Lourenco et al. (2020), equations 4 and 6, over a grid of intervals.
 
-Left to the vectoriser, it could not take interleaved rows, and each call would first check whether
-separate rows overlap, which on short rows costs more than the loop.
-
 With n samples, K[i, j] = a^|i - j| + v [i = j], where a = exp(-lambda tau / (n - 1)) and
 v = sigma^2. Since n is not known in advance, Kalman filters run at fixed nodes of u = 1 - a, and
-the read-out interpolates their quadratic forms y' K^-1 y (see models/ou_nodes.py). The determinant
-needs no data and has a closed form.
-
-With predicted variance p, and b = a v / (p + v), a filter's errors e in all channels obey
-
-    e' = d + u y + b e,    where d = y' - y.
-
-Written as e = g w + h y, with scalars g and h, that leaves w' = beta w + d. The one product w.d
-then carries w.w and w.y forward, and they give e.e: two multiplications per filter and channel,
-and no difference of large numbers when the samples barely change.
+the read-out interpolates their quadratic forms y' K^-1 y (see filters.py and nodes.py). The
+determinant needs no data and has a closed form.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from rtclock.models.ou import filters
+from rtclock.models.ou.filters import BATCH, LANES
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel, vector_helper
 from rtclock.primitives.memory import header, view
-
-ROWS = 4
-LANES = 4
-
-_I64 = ir.IntType(64)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_FUSE = ("contract",)
-_FLOATS = types.float64[::1]
-
-
-def _splat(builder: Any, value: Any) -> Any:
-    vector = _VECTOR(None)
-    for lane in range(LANES):
-        vector = builder.insert_element(vector, value, _I64(lane))
-    return vector
-
-
-def _total(builder: Any, vector: Any) -> Any:
-    a, b, c, d = (builder.extract_element(vector, _I64(lane)) for lane in range(LANES))
-    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
-
-
-@intrinsic
-def dot_and_smooth(_: Any, w: Any, d: Any, beta: Any, dots: Any, first: Any) -> Any:
-    """For ROWS rows j from `first` on: dots[j] = w[j].d, then w[j] = beta[j] w[j] + d.
-
-    The size of d is a multiple of LANES. Each ROWS rows of w are stored interleaved, LANES values
-    at a time, so that the loop reads one run of memory. Nothing is checked.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        w, d, beta, dots = (
-            context.make_array(signature.args[i])(context, builder, args[i]) for i in range(4)
-        )
-        length = builder.udiv(d.nitems, _I64(LANES))
-        w_start, d_start = (builder.bitcast(each.data, _VECTOR.as_pointer()) for each in (w, d))
-        indices = [builder.add(args[4], _I64(row)) for row in range(ROWS)]
-        group = builder.gep(w_start, [builder.mul(args[4], length)])
-        betas = [_splat(builder, builder.load(builder.gep(beta.data, [j]))) for j in indices]
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in indices]
-        with cgutils.for_range(builder, length) as loop:
-            new = builder.load(builder.gep(d_start, [loop.index]), align=8)
-            column = builder.gep(group, [builder.mul(loop.index, _I64(ROWS))])
-            places = [builder.gep(column, [_I64(row)]) for row in range(ROWS)]
-            olds = [builder.load(place, align=8) for place in places]
-            for place, old, factor, total in zip(places, olds, betas, sums, strict=True):
-                product = builder.fmul(old, new, flags=_FUSE)
-                builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
-                # Fusing this one as well measured slower on AMD Zen 3.
-                builder.store(builder.fadd(builder.fmul(old, factor), new), place, align=8)
-        for j, total in zip(indices, sums, strict=True):
-            builder.store(_total(builder, builder.load(total)), builder.gep(dots.data, [j]))
-
-    return types.void(types.float64[:, ::1], _FLOATS, _FLOATS, _FLOATS, types.int64), generate
-
 
 Floats = NDArray[np.float64]
 
 OU = layout(
     samples=np.int64,
+    waiting=np.int64,  # The samples of the batch, which the filters have yet to take.
     max_samples=np.int64,
     noise_variance=np.float64,
     decays=array(np.float64),  # lambda tau, for each interval
-    nodes=array(np.float64),  # A multiple of ROWS of them.
+    nodes=array(np.float64),  # A multiple of LANES of them.
     weights=array(np.float64, ndim=2),  # (panels, nodes)
     edges=array(np.float64),  # The u at which each panel but the first takes over.
-    filters=array(np.float64, ndim=2),  # (FILTER_SCALARS, nodes)
+    quadratics=array(np.float64),  # At each node, as of the latest read-out.
+    filters=array(np.float64, ndim=3),  # (nodes / LANES, FILTER_ROWS, LANES)
+    smoothed=array(np.float64, ndim=3),  # w: (nodes / LANES, channels, LANES)
     previous=array(np.float64),
-    change=array(np.float64),  # d, padded with zeros to a multiple of LANES
-    smoothed=array(np.float64, ndim=2),  # w: (nodes, padded channels), see dot_and_smooth
+    change=array(np.float64, ndim=2),  # d: (BATCH, channels padded to a multiple of LANES)
+    products=array(np.float64),
 )
-FILTER_SCALARS = 8
-_GAIN, _G, _H, _BETA, _WD, _WW, _WY, _QUADRATIC = range(FILTER_SCALARS)
 
 OK, WRONG_SIZE, NOT_FINITE, FULL, TOO_FEW = range(5)
 MAX_NORM = 1e50  # Leaves room to square it, and to divide that by _TINY.
@@ -114,10 +46,11 @@ _LOG_TWO_PI = math.log(2.0 * math.pi)
 
 @kernel
 def ou_reset(block: Bytes) -> None:
-    header(block, OU).samples = 0
+    s = header(block, OU)
+    s.samples = s.waiting = 0
 
 
-@kernel
+@helper
 def ou_update(block: Bytes, y: Floats) -> int:
     """Take one sample of every channel. Unless it returns OK, nothing has changed."""
     s = header(block, OU)
@@ -128,19 +61,54 @@ def ou_update(block: Bytes, y: Floats) -> int:
     yy = _squares(y)
     if not yy <= _MAX_SQUARES:
         return NOT_FINITE
-    dd, dy = _difference(y, view(s.previous), view(s.change))
-    f, v = view(s.filters), s.noise_variance
-    if s.samples == 0:
-        for j in range(f.shape[1]):  # With beta at 0, the next sample wipes w, w.w and w.y.
-            f[_G, j], f[_H, j], f[_BETA, j] = 0.0, 1.0, 0.0
-            f[_GAIN, j], f[_QUADRATIC, j] = 1.0 / (1.0 + v), yy / (1.0 + v)
-    else:
-        w, d, beta, wd = view(s.smoothed), view(s.change), f[_BETA], f[_WD]
-        for j in range(0, len(w), ROWS):  # Turning back each time starts on rows still in cache.
-            dot_and_smooth(w, d, beta, wd, j if s.samples % 2 else len(w) - ROWS - j)
-        _advance(f, view(s.nodes), v, dd, dy, yy)
-    s.samples += 1
+    _take(s, y, yy)
     return OK
+
+
+@kernel
+def ou_extend(block: Bytes, rows: Floats) -> int:
+    """Take a sample from each row, up to the first that is refused."""
+    for t in range(len(rows)):
+        status = ou_update(block, rows[t])
+        if status != OK:
+            return status
+    return OK
+
+
+@helper
+def _take(s: Record, y: Floats, yy: float) -> None:
+    f, products, v, k = view(s.filters), view(s.products), s.noise_variance, s.waiting
+    dd, dy = _difference(y, view(s.previous), view(s.change)[k])
+    s.samples += 1
+    if s.samples == 1:
+        for j in range(view(s.nodes).size):  # With beta at 0, the next sample wipes w, w.w and w.y.
+            one = f[j // LANES, :, j % LANES]
+            one[filters.NODE], one[filters.GAIN] = view(s.nodes)[j], 1.0 / (1.0 + v)
+            one[filters.G], one[filters.H], one[filters.NEXT_BETA] = 0.0, 1.0, 0.0
+            one[filters.QUADRATIC] = yy / (1.0 + v)
+        return
+    products[k * BATCH + k], products[filters.DY + k], products[filters.YY + k] = dd, dy, yy
+    for group in range(len(f)):
+        filters.plan_sample(f[group], k, v)
+    s.waiting += 1
+    if s.waiting == BATCH:
+        _finish_batch(s)
+
+
+@helper
+def _finish_batch(s: Record) -> None:
+    f, w, d, products = view(s.filters), view(s.smoothed), view(s.change), view(s.products)
+    for k in range(s.waiting, BATCH):  # Fill a short batch with samples that do nothing.
+        products[k * BATCH + k] = products[filters.DY + k] = 0.0
+        for c in range(d.shape[1]):
+            d[k, c] = 0.0
+        for j in range(len(f) * LANES):
+            for row in range(filters.BETAS + k, filters.FILTER_ROWS, BATCH):
+                f[j // LANES, row, j % LANES] = row == filters.BETAS + k
+    filters.multiply_changes(d, products)
+    for group in range(len(f)):
+        filters.run_batch(f[group], w[group], d, products)
+    s.waiting = 0
 
 
 @vector_helper
@@ -170,23 +138,6 @@ def floored_difference(a: float, b: float) -> float:
     return a - b + _TINY
 
 
-@vector_helper
-def _advance(f: Floats, nodes: Floats, v: float, dd: float, dy: float, yy: float) -> None:
-    """Step each filter's scalars, and add e.e / (p + v) to its quadratic form."""
-    for j in range(nodes.size):
-        u, gain, beta, wd = nodes[j], f[_GAIN, j], f[_BETA, j], f[_WD, j]
-        a = 1.0 - u
-        b = a * (1.0 - gain)
-        g, h = a * gain + b * f[_G, j], u + b * f[_H, j]
-        p = u * (2.0 - u) + a * a * v * gain
-        ww = beta * (beta * f[_WW, j] + 2.0 * wd) + dd
-        wy = beta * (f[_WY, j] + wd) + dy
-        precision = 1.0 / (p + v)
-        f[_QUADRATIC, j] += precision * (g * g * ww + 2.0 * g * h * wy + h * h * yy)
-        f[_GAIN, j], f[_BETA, j] = p * precision, v * g / (p + v * g)
-        f[_G, j], f[_H, j], f[_WW, j], f[_WY, j] = g, h, ww, wy
-
-
 @kernel
 def ou_log_likelihood(block: Bytes, out: Floats) -> int:
     """Write log p(samples | tau) for each tau. Under two samples that is flat: zeros, TOO_FEW."""
@@ -198,6 +149,10 @@ def ou_log_likelihood(block: Bytes, out: Floats) -> int:
         out[i] = -math.expm1(-decays[i] / (n - 1)) if n >= 2 else 0.0
     if n < 2:
         return TOO_FEW
+    if s.waiting:
+        _finish_batch(s)
+    for j in range(view(s.nodes).size):
+        view(s.quadratics)[j] = view(s.filters)[j // LANES, filters.QUADRATIC, j % LANES]
     for i in range(out.size):
         u = out[i]
         constant = _log_determinant(u, v, n) + n * _LOG_TWO_PI
@@ -211,7 +166,7 @@ def _quadratic_form(s: Record, u: float) -> float:
     edges, panel = view(s.edges), 0
     while panel < edges.size and u > edges[panel]:
         panel += 1
-    nodes, weights, quadratics = view(s.nodes), view(s.weights)[panel], view(s.filters)[_QUADRATIC]
+    nodes, weights, quadratics = view(s.nodes), view(s.weights)[panel], view(s.quadratics)
     above = below = 0.0
     for j in range(nodes.size):
         term = weights[j] / floored_difference(u, nodes[j])

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.models.ou.likelihood_kernel import ROWS, Floats
+from rtclock.models.ou.filters import LANES
+from rtclock.models.ou.likelihood_kernel import Floats
 
 Complex = NDArray[np.complex128]
 
@@ -47,7 +48,7 @@ def choose_nodes(
     low = min(math.tanh(least_decay / (max_samples - 1) / 2), high / 2)
     panels = _panels(low, high, v, max_samples)
     z = np.concatenate([panel.nodes for panel in panels])
-    z = np.pad(z, (0, -z.size % ROWS), mode="edge")
+    z = np.pad(z, (0, -z.size % LANES), mode="edge")
     weights, start = np.zeros((len(panels), z.size)), 0
     for row, panel in zip(weights, panels, strict=True):
         row[start : start + panel.nodes.size] = panel.weights
