@@ -197,6 +197,10 @@ class SbfAutomaton(PeriodicLearner):
     `reward_rate` (alpha) of the inactive units' weight to the active ones, and an unrewarded action
     moves `punishment_rate` (beta) of the active units' weight to the rest. `rule` says whether the
     receivers share it equally or by their weights. Actions are at least `min_gap` steps apart.
+
+    There may be 100,000 `periods`; `draw_periods` in this module draws the paper's. Weights start
+    equal. `carry_over` gives each saved weight to the unit of the same period in time or, failing
+    that, the next longer. It raises InputError if over a tenth of the weight has no unit near.
     """
 
     KIND = "SBF automaton"

@@ -187,6 +187,8 @@ class Microstimuli:
     1 / count ... 1, read it. With `unit_norm` each cue's features keep a length of 1 as the trace
     fades. `ramps` follows them with `count` more that rise as it fades, so that what is learned
     extends to earlier and later times. A `bias` other than 0 is a last, constant feature.
+
+    There may be a million microstimuli, and `width` must be at least 0.15 / `count`.
     """
 
     def __init__(

@@ -131,6 +131,10 @@ class TDLearner(EpisodicLearner):
     `trace_decay` is lambda. `exploration` is epsilon, which shrinks by `exploration_decay` at each
     step. `normalised` divides each step's learning rate by the squared length of its features.
     A task without episodes calls `start` once and `step` ever after.
+
+    Weights start at zero, and can be set between episodes. There may be ten million, and a saved
+    one must be within 1e50 of 0. `allowed` can name the first 63 actions. A learner that diverges
+    raises an error.
     """
 
     KIND = "TD learner"

@@ -153,7 +153,32 @@ _FRACTIONS = (
 
 
 class AgentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """TimingAgent's keyword arguments. None takes the method's own value."""
+    """TimingAgent's keyword arguments. None takes the method's own value.
+
+    The paper gives no values, so both methods' are ours. The first of each pair is the default's.
+
+    - `microstimuli` (m; 16, 8) Gaussians of SD `width` (beta; 0.07, 0.1) read each tone's trace,
+      which is exp(-(1 - decay) t) high after t steps (xi; 0.92, 0.87).
+    - `learning_rate` (alpha; 0.05, 0.2), `discount` (gamma; 0.98) and `trace_decay` (eta; 0, 0.3)
+      are those of TD learning.
+    - `exploration` (epsilon; 0, 1) is the chance of a random action. Each step multiplies it by
+      `exploration_decay` (rho; 1, 0.999).
+
+    The rest are the default's departures from the paper, whose method has none of them.
+
+    - Without `printed_order`, traces take in a step's features before its TD error is applied, and
+      are cut after an exploratory action.
+    - `weights_per_state`: shared weights would have to fit both waiting and answering with the
+      first tone's features. The second tone then needs no microstimuli.
+    - `optimism` (0.6) is every first value, on a constant feature, in place of random weights.
+    - `normalised` gives microstimuli a length of 1, and divides updates by the features' squared
+      length, so a lesson's size does not depend on m, beta or how far the trace has faded.
+    - `first_rate` (0.5) / (1 + visits / 10) is the rate of each state and action, down to alpha.
+    - `ramps` adds running sums of the microstimuli to the features.
+    - With `patience` (0.3), it acts at random while even the best action keeps under that share of
+      its usual value, counted from the worst reward seen. With half the rewards withheld, 1 seed in
+      500 stuck at chance without it, and none with it.
+    """
 
     method: Literal["default", "paper"] = "default"
     microstimuli: int | None = None  # m
@@ -211,6 +236,10 @@ class TimingAgent(EpisodicLearner):
 
     `method="paper"` is Algorithm 1 of Lourenço et al. as printed. `settings` are the fields of
     AgentSettings. `weights` has a set for INIT, the first tone, INTERVAL and the second tone.
+
+    `allowed` limits a choice, and the maximum in the TD target. A frozen agent takes the best
+    action and learns nothing, but still reports `td_error`. A saved, copied or pickled one carries
+    on identically, even in mid-episode.
     """
 
     KIND = "timing agent"

@@ -1,4 +1,4 @@
-"""A phasic oscillator learner for periodic rewards. docs/oscillators.md gives the rules in words.
+"""A phasic oscillator learner for periodic rewards. `PeriodLearner` gives the rules in words.
 
 It searches until two intervals between rewards agree. From then on each reward resets a bank of
 oscillators, and it acts only in the window where their phases match the remembered ones. Phases

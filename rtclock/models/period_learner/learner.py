@@ -54,6 +54,34 @@ class PeriodLearner(PeriodicLearner):
     `hold` is how long a reward waits to be collected, if that is known. Actions are at least
     `min_gap` apart, and their outcomes may come `max_delay` late. After `search_budget` actions in
     a row without a reward, a search slows to a tenth of its rate until the next reward.
+
+    Giving `hold` makes the search that many times cheaper. A budget of `max_period / min_gap` is
+    enough to find any period. Its rules:
+
+    1. Search. Act once per hold, or per `min_gap`, until two intervals between rewards are whole
+       numbers of one period, within 15%. Rewards for consecutive actions count as one. A reward for
+       the very first action marks no time, since it may have been waiting. If the hold proves to be
+       over a fifth of an interval, measure again with actions a tenth of an interval apart.
+    2. Reset. Each reward resets oscillators with periods of 4, 8, 16 and so on, and moves their
+       remembered phases, and the spread, toward what was seen.
+    3. Window. Act once per hold from 3 SD early to 6 SD late, and more widely after misses and for
+       the first six rewards. If the window closes empty, carry on as if the reward came on time.
+    4. Change. Search again when a cumulative log-likelihood ratio, of a 75% miss rate against the
+       usual one, passes 8, or when the spread swells far past its first value.
+    5. Audit. After every tenth reward try half the period, and less often a third, a fifth, a
+       seventh or an earlier start, which no miss would reveal. When only every second window pays,
+       twice running, try two thirds. No audit falls within a given hold of the last reward.
+    6. Unknown hold. Widen the spacing of actions at each hit, up to 1 SD; cut it by 40% at a miss.
+
+    Keep `min_gap` below the hold, and below a quarter of the period: near a third, a rare run loses
+    up to 30% of the rewards. A hold shorter than the gap must be given, and still loses some.
+    Jitter with no hold costs about 0.05 actions per step of the period, or 0.08 with omissions and
+    an unknown hold. A rare string of omissions costs a new search. A change to exactly a third of
+    the period waits about 80 intervals for an audit. If every step pays, `period` stays None.
+
+    `carry_over` takes the period, spread, hold and miss rate, unless the period would be under a
+    step. The learner then searches as a new one does until one interval bears the period out, so a
+    changed period costs nothing extra. Frozen, it trusts the period from the first reward.
     """
 
     KIND = "period learner"

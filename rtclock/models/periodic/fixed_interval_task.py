@@ -76,6 +76,9 @@ class FixedIntervalTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
 
     Each comes early or late by up to `jitter` periods, uniformly. A share `probe_probability` of
     intervals are probes, which last `probe_periods` periods and end without a reward.
+
+    `jitter` is at most 0.45. A share `reward_probability` of rewards are not omitted, and each
+    replaces any that is still waiting.
     """
 
     period_s: float = 3.0
