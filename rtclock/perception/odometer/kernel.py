@@ -58,6 +58,7 @@ ODOMETER: np.dtype = layout(
     searches=np.int64,
     keyframe=POSE,  # Where the matcher's earlier scan was taken.
     offset=POSE,  # The sensor in the keyframe's frame.
+    momentum=POSE,  # The motion at the latest scan that was not a copy.
     usual_fit=np.float64,
     blank_periods=np.float64,
     crept=POSE,  # The motion in the latest `still_scans`.
@@ -116,6 +117,7 @@ def odometer_update(address: int) -> int:
         return 1
     pose, fit, motion, used = _follow(o, m)
     o.motion_x_m, o.motion_y_m, o.motion_turn_rad = motion
+    set_pose(o.momentum, motion)
     set_pose(o.crept, plus(pose_of(o.crept), 1.0, motion))
     o.still_scans += 1
     if apart_m(pose_of(o.crept), NO_MOVE, m.later.mean_range_m) > _STILL_M:
@@ -160,7 +162,7 @@ def _follow(o: Record, m: Record) -> tuple[Pose, float, Pose, Pose]:
     That starts as the `bend` of the scan before, and is corrected until it agrees with the match.
     """
     elapsed, before = periods_elapsed(o.scans_elapsed), pose_of(o.offset)
-    was = motion = (o.motion_x_m, o.motion_y_m, o.motion_turn_rad)
+    was = motion = pose_of(o.momentum)
     parked, lever_m = o.still_scans >= STILL_SCANS, m.later.mean_range_m
     coasted = 0.0 if parked else _COASTING * min(elapsed, _MAX_COASTED)
     pose = guess = compose(before, arc_end(*plus(NO_MOVE, coasted, was)))
