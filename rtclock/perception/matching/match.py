@@ -51,16 +51,10 @@ def run_matcher(address: int) -> int:
         find_normals(m.later, m.chords)
         pick_points(m.later)
     elif m.job == REFINE:
-        _refine(m)
+        m.x_m, m.y_m, m.turn_rad = align(m, (m.x_m, m.y_m, m.turn_rad), m.slack_m, m.first_round)
     else:
         m.x_m, m.y_m, m.turn_rad, m.quality = _best_match(m)
     return 1
-
-
-@helper
-def _refine(m: Record) -> None:
-    """Called straight from the entry point, `align` would be compiled a second time."""
-    m.x_m, m.y_m, m.turn_rad = align(m, (m.x_m, m.y_m, m.turn_rad), m.slack_m, m.first_round)
 
 
 @helper

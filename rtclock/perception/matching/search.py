@@ -13,10 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rtclock.perception.matching.outline import squared_gap
+from rtclock.perception.matching.outline import Pose, Whole, squared_gap
 from rtclock.primitives.block import Record
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import view
+from rtclock.primitives.memory import as_bytes, view
 
 PATCH = 32
 _ROWS_AT_ONCE = 8  # As many running sums as stay in registers, on x86-64 and on Arm.
@@ -76,21 +76,22 @@ _SUPPRESSED = 2  # Around a peak, this many cells and turns belong to it.
 @helper
 def draw_map(m: Record, o: Record) -> None:
     """A cell on the outline scores _HIT, one beside it 1 less, and one diagonal to it 2 less."""
-    grid, scale = view(m.grid), 1.0 / m.cell_m
-    cells = grid.reshape(-1)
+    cells, scale = as_bytes(view(m.grid)), 1.0 / m.cell_m
     for i in range(cells.size):
         cells[i] = 0
     last = -1
     for i in range(o.count):
         j, steps = min(i + 1, o.count - 1), 1
         if o.normal_x[i] * o.normal_x[j] + o.normal_y[i] * o.normal_y[j] > _SAME_SURFACE:
-            steps = min(int(math.sqrt(squared_gap(o, i, j)) * scale) + 1, PATCH)
+            steps = min(math.trunc(math.sqrt(squared_gap(o, i, j)) * scale) + 1, PATCH)
         for step in range(steps):
             x = (o.x[i] + (o.x[j] - o.x[i]) * step / steps) * scale + _CENTRE + 0.5
             y = (o.y[i] + (o.y[j] - o.y[i]) * step / steps) * scale + _CENTRE + 0.5
-            if not (1 <= x < GRID - 1 and 1 <= y < GRID - 1) or int(y) * GRID + int(x) == last:
+            if not (min(x, y) >= 1 and max(x, y) < GRID - 1):
                 continue
-            last = int(y) * GRID + int(x)
+            before, last = last, math.trunc(y) * GRID + math.trunc(x)
+            if last == before:
+                continue
             for dy in range(-1, 2):
                 for dx in range(-1, 2):
                     cell = np.uint64(last + dy * GRID + dx)
@@ -113,7 +114,7 @@ def search(m: Record, earlier: Record, later: Record) -> None:
         _STEP_CELLS * m.cell_m / later.mean_range_m, m.widest_turn_rad / (MAX_TURNS // 2)
     )
     m.step_rad = min(m.step_rad, _MAX_STEP_RAD)
-    half_turns = min(int(m.widest_turn_rad / m.step_rad + 0.5), MAX_TURNS // 2)
+    half_turns = min(math.trunc(m.widest_turn_rad / m.step_rad + 0.5), MAX_TURNS // 2)
     m.turns = 2 * half_turns + 1
     draw_map(m, earlier)
     count = min(later.pick_count, SEARCH_POINTS)
@@ -136,7 +137,7 @@ def search(m: Record, earlier: Record, later: Record) -> None:
 
 
 @helper
-def take_peak(m: Record) -> tuple[int, tuple[float, float, float]]:
+def take_peak(m: Record) -> tuple[Whole, Pose]:
     """The best score left and its pose, which is then struck out with its neighbours."""
     scores, peaks, best, cell = view(m.scores), view(m.peaks), 0, 0
     for turn in range(m.turns):
@@ -144,7 +145,7 @@ def take_peak(m: Record) -> tuple[int, tuple[float, float, float]]:
             best = turn
     while scores[best, cell] != peaks[best]:
         cell += 1
-    row, column, score = cell // PATCH, cell % PATCH, int(peaks[best])
+    row, column, score = cell // PATCH, cell % PATCH, np.int64(peaks[best])
     for turn in range(max(best - _SUPPRESSED, 0), min(best + _SUPPRESSED + 1, m.turns)):
         for y in range(max(row - _SUPPRESSED, 0), min(row + _SUPPRESSED + 1, PATCH)):
             for x in range(max(column - _SUPPRESSED, 0), min(column + _SUPPRESSED + 1, PATCH)):

@@ -20,8 +20,8 @@ from rtclock.primitives.memory import copy_bytes, view
 
 Match = tuple[Pose, float, float, float]  # A pose, and what `measure_grip` says. Lost has fit 0.
 
-BLIND_SPREAD_M = 0.1  # How wrong a scan period's motion may be, where nothing shows it.
-BLIND_SPREAD_RAD = 0.2
+# How wrong a scan period's motion may be, where nothing shows it.
+BLIND_VARIANCE_M2, BLIND_VARIANCE_RAD2 = 0.1**2, 0.2**2
 _SLACK_M = 0.07
 _QUICK_ROUNDS = 2
 _SETTLED_M = 0.03
@@ -34,7 +34,7 @@ _LEAST_GRIP = 0.3
 _AMPLE_GRIP = 25.0  # More than a person can give.
 _LIKELY = 0.5  # Over this share of what chance could give, a match is better than coasting.
 _SMEAR = 0.3  # Of a change in motion: a spinning sensor takes its beams one after another.
-_LEAST_NOISE_M = 0.004
+_LEAST_NOISE_M2 = 0.004**2
 
 
 @helper
@@ -84,31 +84,31 @@ def stay_put(o: Record, m: Record, pose: Pose, turn_rad: float) -> tuple[bool, M
 @helper
 def believe(o: Record, m: Record, guess: Pose, match: Match) -> Pose:
     """The guess, corrected as far as the match holds it. Sets the quality and the variances."""
-    o.quality, o.variance_turn_rad2 = 0.0, BLIND_SPREAD_RAD**2
-    o.variance_x_m2 = o.variance_y_m2 = BLIND_SPREAD_M**2
+    o.quality, o.variance_turn_rad2 = 0.0, BLIND_VARIANCE_RAD2
+    o.variance_x_m2 = o.variance_y_m2 = BLIND_VARIANCE_M2
     found, fit, noise_m2, chance = match
     if not fit:
         return guess
     grip, axes, lever_m = view(o.grip)[0], view(o.axes), m.later.mean_range_m
-    noise_m2 += _LEAST_NOISE_M**2
+    noise_m2 += _LEAST_NOISE_M2
     diagonalise(grip, axes)
     trust = min((fit - _LOST_FIT) / (_SURE_FIT - _LOST_FIT), 1.0)
     dx, dy, dt = found[0] - guess[0], found[1] - guess[1], wrap(found[2] - guess[2]) * lever_m
     cos, sin = math.cos(found[2]), math.sin(found[2])
     x, y, turn = guess
     weakest, least = 0, math.inf
-    o.variance_turn_rad2 = (_SMEAR * dt / lever_m) ** 2
-    o.variance_x_m2 = o.variance_y_m2 = _SMEAR**2 * (dx * dx + dy * dy)
+    o.variance_turn_rad2 = (_SMEAR * dt / lever_m) ** 2.0
+    o.variance_x_m2 = o.variance_y_m2 = _SMEAR * _SMEAR * (dx * dx + dy * dy)
     for axis in range(3):
         ax, ay, at = axes[axis, 0], axes[axis, 1], axes[axis, 2]
         held = max(grip[axis, axis] - _LEAST_GRIP - chance, 0.0)
         likely = max(grip[axis, axis] - _LEAST_GRIP - _LIKELY * chance, 0.0)
         along = likely / (likely + _BELIEVED_GRIP) * (ax * dx + ay * dy + at * dt)
         x, y, turn = x + along * ax, y + along * ay, turn + along * at / lever_m
-        variance = 1.0 / (trust * held / (2 * noise_m2) + 1.0 / BLIND_SPREAD_M**2)
-        o.variance_x_m2 += variance * (cos * ax + sin * ay) ** 2
-        o.variance_y_m2 += variance * (cos * ay - sin * ax) ** 2
-        o.variance_turn_rad2 += variance * (at / lever_m) ** 2
+        variance = 1.0 / (trust * held / (2 * noise_m2) + 1.0 / BLIND_VARIANCE_M2)
+        o.variance_x_m2 += variance * (cos * ax + sin * ay) ** 2.0
+        o.variance_y_m2 += variance * (cos * ay - sin * ax) ** 2.0
+        o.variance_turn_rad2 += variance * (at / lever_m) ** 2.0
         if held < least:
             weakest, least = axis, held
     if 0 < least < _AMPLE_GRIP:  # It is not sure of what one passer-by could account for.

@@ -14,7 +14,7 @@ from rtclock.perception.matching.outline import FARTHEST_M, MAX_PICKS
 from rtclock.perception.model import Geometry
 from rtclock.perception.odometer.evidence import NEAREST_M
 from rtclock.perception.odometer.kernel import ODOMETER, STILL_SCANS, odometer_update
-from rtclock.perception.odometer.locate import BLIND_SPREAD_M, BLIND_SPREAD_RAD
+from rtclock.perception.odometer.locate import BLIND_VARIANCE_M2, BLIND_VARIANCE_RAD2
 from rtclock.perception.odometer.spin import MOST_ORDERS, likely_spins, order_of
 from rtclock.primitives.block import Block
 from rtclock.primitives.jit import entry_point
@@ -70,9 +70,9 @@ class Odometer(Follower):
             entry=entry_point(odometer_update),
             scan_m=angles.size,
             scans_elapsed=1.0,
-            variance_x_m2=BLIND_SPREAD_M**2,
-            variance_y_m2=BLIND_SPREAD_M**2,
-            variance_turn_rad2=BLIND_SPREAD_RAD**2,
+            variance_x_m2=BLIND_VARIANCE_M2,
+            variance_y_m2=BLIND_VARIANCE_M2,
+            variance_turn_rad2=BLIND_VARIANCE_RAD2,
             beams=beams,
             steady_m=beams.size,
             steady_turn_rad=beams.size,
