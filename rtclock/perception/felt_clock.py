@@ -1,9 +1,9 @@
-"""A running clock that goes at the pace of the world, as the scans show it.
+"""A running clock of felt time: the time that the scans show passing.
 
 It counts scans, while the interval timer says how long a scan lasts. Its belief about that length
 is updated from windows of five evenly spaced recent scans.
 
-Between windows the world's pace may drift a little, or jump to anything. So a robot that is held
+Between windows the pace may drift a little, or jump to anything. So a robot that is held
 up for a moment barely moves the belief, and a change that lasts takes it over in a few seconds.
 
 `c` is a FELT_CLOCK header and `s` its TIMER's. Moments and spans are in scan periods.
@@ -43,8 +43,8 @@ _CELLS = round(math.log(_LONGEST_S / _SHORTEST_S) / _CELL) + 1
 _FIRST_SPREAD = 0.1
 _DRIFT = 0.02  # In log seconds, after a second. It grows as the square root of time.
 _JUMPS_PER_S = 0.003
-_INDEPENDENT_S = 2.5  # Windows overlap and a robot's pace persists: so much of them counts as one.
-_LEAST_SPREAD = 0.1  # A steady pace need not be the usual one.
+_INDEPENDENT_S = 2.5  # Windows overlap and a robot's speed persists: so much of them counts as one.
+_LEAST_SPREAD = 0.1  # A steady speed need not be the usual one.
 
 
 def first_belief(period_s: float) -> Floats:

@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.ou.likelihood import MAX_DECAY, MAX_NOISE, MIN_DECAY
 from rtclock.perception.matching.outline import BLIND_M, FARTHEST_M, MAX_CHANNELS
-from rtclock.perception.timer.cues import (
+from rtclock.perception.timer.clues import (
     GAIT,
     GAIT_SIZE,
     MAX_SAMPLES,
     WEIGHTS_SHAPE,
-    Cue,
+    Clue,
     Method,
     named,
 )
@@ -92,12 +92,12 @@ class Search(msgspec.Struct, frozen=True):
     turn_rad: float
 
 
-class Cues(msgspec.Struct, frozen=True):
+class Clues(msgspec.Struct, frozen=True):
     """How the default method turns what it saw into a likelihood: see timer/records.py."""
 
     gait: list[float]
-    weights: list[list[list[float]]]  # By cue, then centre, log spread and skew, then feature.
-    ceilings: list[float]  # By cue: scans that are unrelated give a SIZE above this.
+    weights: list[list[list[float]]]  # By clue, then centre, log spread and skew, then feature.
+    ceilings: list[float]  # By clue: scans that are unrelated give a SIZE above this.
     ou_only: bool = False  # Whether scan matching is of no use on these scans.
     quiet_ou_peak: float = 0.0  # An OU likelihood that peaks below this saw only noise.
     least_spread: float = 0.0
@@ -110,7 +110,7 @@ class Settings(msgspec.Struct, frozen=True):
     farthest_m: float  # A range from here on is no return.
     ou: OUChannels
     search: Search | None = None
-    cues: Cues | None = None
+    clues: Clues | None = msgspec.field(default=None, name="cues")  # As saved models spell it.
     scan_period_s: float = 0.1  # Where a felt clock starts from. Older files do not say.
 
 
@@ -151,26 +151,26 @@ def check_contents(settings: Settings, arrays: Arrays) -> None:
     else:
         _require("beams", beams.size <= MAX_CHANNELS)
         _require("nearest_m", arrays["nearest_m"].min() >= BLIND_M)
-        _require("cues", settings.cues is not None and settings.search is not None)
-    _check_cues(settings)
+        _require("cues", settings.clues is not None and settings.search is not None)
+    _check_clues(settings)
 
 
-def _check_cues(settings: Settings) -> None:
+def _check_clues(settings: Settings) -> None:
     if search := settings.search:
         check_number("reach_m", search.reach_m, _TINY, _HUGE)
         check_number("turn_rad", search.turn_rad, _TINY, np.pi)
-    if cues := settings.cues:
-        check_number("quiet_ou_peak", cues.quiet_ou_peak)
-        check_number("least_spread", cues.least_spread, _LEAST_SPREAD, _HUGE)
+    if clues := settings.clues:
+        check_number("quiet_ou_peak", clues.quiet_ou_peak)
+        check_number("least_spread", clues.least_spread, _LEAST_SPREAD, _HUGE)
         lists: dict[str, tuple[ArrayLike, tuple[int, ...]]] = {
-            "gait": (cues.gait, (GAIT_SIZE,)),
-            "weights": (cues.weights, WEIGHTS_SHAPE),
-            "ceilings": (cues.ceilings, (Cue.NONE,)),
+            "gait": (clues.gait, (GAIT_SIZE,)),
+            "weights": (clues.weights, WEIGHTS_SHAPE),
+            "ceilings": (clues.ceilings, (Clue.NONE,)),
         }
         for name, (values, shape) in lists.items():
             _require(name, np.shape(values) == shape and (np.abs(values) <= _HUGE).all())
         for name in "speed_m_s", "good_quality", "still_m":
-            check_number(name, float(named(cues.gait, GAIT)[name]), _TINY)
+            check_number(name, float(named(clues.gait, GAIT)[name]), _TINY)
 
 
 def _require(name: str, sound: bool | np.bool_) -> None:

@@ -39,7 +39,7 @@ def robust_channels(
     return held
 
 
-def cue_log_likelihood(
+def clue_log_likelihood(
     taus_s: Floats, centre: float, log_spread: float, skew: float, least_spread: float, stops: float
 ) -> Floats:
     """A t distribution in log tau with a scale for each side, up to a constant.
@@ -78,7 +78,7 @@ def motion_seconds(
     norm: float,
     pivot_m: complex,
 ) -> Floats:
-    """For each gap's (x, y, turn), the interval's length at the usual pace."""
+    """For each gap's (x, y, turn), the interval's length at the usual speed."""
     x_m, y_m, turn_rad = np.asarray(poses, float).T
     chord_m = np.abs(x_m + 1j * y_m + pivot_m * (np.exp(1j * turn_rad) - 1))
     arc_m = chord_m * (1 + turn_rad**2 / 24)  # The first terms of (turn / 2) / sin(turn / 2).

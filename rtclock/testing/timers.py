@@ -1,4 +1,4 @@
-"""The interval timer, its cues and the felt clock, beside their references after every scan."""
+"""The interval timer, its clues and the felt clock, beside their references after every scan."""
 
 import dataclasses
 from typing import Any
@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.matching.outline import BLIND_M
-from rtclock.perception.timer.cues import FEATURES, GAIT, MOVE, SCENE, Cue, describe_scenes, named
-from rtclock.perception.timer.interval_timer import OU_CUE_DECAYS, IntervalTimer
+from rtclock.perception.timer.clues import FEATURES, GAIT, MOVE, SCENE, Clue, describe_scenes, named
+from rtclock.perception.timer.interval_timer import OU_CLUE_DECAYS, IntervalTimer
 from rtclock.reference import felt_clock, ou
 from rtclock.reference import interval_timer as reference
 from rtclock.testing import rooms
@@ -21,11 +21,11 @@ from rtclock.testing.rooms import ODD_RANGES
 
 
 def describe(gait: NDArray[Any], moves: Any, steps: float = 0.0) -> tuple[int, Any]:
-    scenes, cue, features = np.zeros(1, SCENE), np.zeros(1, int), np.zeros(1, FEATURES)
+    scenes, clue, features = np.zeros(1, SCENE), np.zeros(1, int), np.zeros(1, FEATURES)
     scenes["gaps"], scenes["step_gaps"], scenes["steps"] = len(moves), len(moves), steps
     scenes["moves"][0, : len(moves)] = named(np.array(moves, float), MOVE)
-    describe_scenes(named(gait, GAIT)[()], scenes, False, cue, features)
-    return cue[0], features[0]
+    describe_scenes(named(gait, GAIT)[()], scenes, False, clue, features)
+    return clue[0], features[0]
 
 
 def usual_gait() -> NDArray[Any]:
@@ -42,14 +42,14 @@ def the_motion_guess_agrees_with_the_reference(gaps: int, seed: int) -> None:
     shares, poses = rng.dirichlet(np.full(gaps, 20.0)), rng.uniform(0.2, 3, (gaps, 3))
     poses[1:] *= rng.choice([-1, 0, 1], (gaps - 1, 3))
     quality = rng.uniform(0.35, 1, gaps)
-    cue, features = describe(gait, np.c_[shares, poses, quality])
+    clue, features = describe(gait, np.c_[shares, poses, quality])
 
     turn_rad_s, norm, power = np.exp(logs)
     seconds = reference.motion_seconds(
         poses, shares, speed_m_s, turn_rad_s, norm, complex(*pivot_m)
     )
     weights = shares * (expit((quality / 0.35 - 1) / 0.13) + 0.01)
-    assert cue == Cue.MOTION
+    assert clue == Clue.MOTION
     expected = reference.motion_guess(seconds, weights, power)
     assert_close((features["guess"], features["uneven"]), expected, within=1e-6)
 
@@ -137,26 +137,26 @@ def the_default_estimate_agrees_with_the_reference(
         y = reference.robust_channels(
             chosen_m, model.ou_means, model.ou_scales, fitted.ou.squash_m, valid
         )
-        expected = ou.log_likelihood(y, 1.0, model.noise, OU_CUE_DECAYS[::8])
+        expected = ou.log_likelihood(y, 1.0, model.noise, OU_CLUE_DECAYS[::8])
         values = timer.block["ou_log_likelihood"][::8]
         np.testing.assert_allclose(values, expected, rtol=1e-6, atol=1e-6 * y.size)
 
         slight, log_likelihood = 1.0, np.zeros(1)
-        if timer.cue != "none":
-            assert fitted.cues
+        if timer.clue != "none":
+            assert fitted.clues
             features = timer.scratch["features"]
             centre, log_spread, skew = (
-                np.array(fitted.cues.weights[timer.scratch["cue"]]) @ features.item()
+                np.array(fitted.clues.weights[timer.scratch["clue"]]) @ features.item()
             )
             slight = features["slight"]
-            surplus = max(features["uneven"] - named(fitted.cues.gait, GAIT)["known_uneven"], 0)
-            log_likelihood = reference.cue_log_likelihood(
+            surplus = max(features["uneven"] - named(fitted.clues.gait, GAIT)["known_uneven"], 0)
+            log_likelihood = reference.clue_log_likelihood(
                 model.taus_s,
                 centre,
                 log_spread,
                 skew,
-                fitted.cues.least_spread,
-                0.3 * surplus * (timer.cue == "motion"),
+                fitted.clues.least_spread,
+                0.3 * surplus * (timer.clue == "motion"),
             )
         pause = slight * model.taus_s / (0.4 * model.max_interval_s)
         posterior = reference.posterior(model.taus_s, model.prior, log_likelihood - pause)

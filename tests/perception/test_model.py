@@ -65,7 +65,7 @@ def places_of_numbers(part):
         if isinstance(value, dict):
             yield from places_of_numbers(value)
         elif isinstance(value, list | np.ndarray):
-            rows = [row for cue in value for row in cue] if np.ndim(value) == 3 else [value]
+            rows = [row for clue in value for row in clue] if np.ndim(value) == 3 else [value]
             yield [(row, i) for row in rows for i in range(len(row))]
         elif isinstance(value, int | float):
             yield [(part, key)]

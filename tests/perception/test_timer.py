@@ -127,7 +127,7 @@ def test_a_model_of_steady_motion_covers_stops_and_starts():
 
 
 @pytest.mark.parametrize("method", ["motion", "paper"])
-def test_the_ou_cue_times_what_is_no_room(method):
+def test_the_ou_clue_times_what_is_no_room(method):
     times_s = np.arange(1200) / 10
     ranges_m = 4 + 0.3 * rtclock.sample_ou(times_s, 120, decay_per_s=0.65, noise=0.1)
     recording = altered(drive(beams=120), times_s=times_s, ranges_m=ranges_m)

@@ -18,9 +18,9 @@ from rtclock.perception.calibration.channels import (
     robust_channels,
     too_still,
 )
-from rtclock.perception.calibration.cue_fit import Fit, Progress, fit_cues, observe, usual_cues
+from rtclock.perception.calibration.clue_fit import Fit, Progress, fit_clues, observe, usual_clues
 from rtclock.perception.model import MAX_INTERVAL_S, Method, Search, Settings, TimeModel
-from rtclock.perception.timer.cues import MAX_SAMPLES, Prior, prior_density, tau_grid
+from rtclock.perception.timer.clues import MAX_SAMPLES, Prior, prior_density, tau_grid
 from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.scans import Recording
 
@@ -90,7 +90,7 @@ def calibrate(
         density,
     )
     if method != "paper":
-        model = _add_cues(model, recording, timeline, report)
+        model = _add_clues(model, recording, timeline, report)
     report(1.0)
     return model
 
@@ -106,12 +106,12 @@ def check_settings(max_interval_s: float, method: Method, samples: int | None) -
     return check_integer("samples", samples, 2, MAX_SAMPLES)
 
 
-def _add_cues(
+def _add_clues(
     model: TimeModel, recording: Recording, timeline: Timeline, report: Progress
 ) -> TimeModel:
-    """Fit the cues to what the timer sees in windows of known length."""
+    """Fit the clues to what the timer sees in windows of known length."""
     rng = np.random.default_rng(0)
-    model = _with(model, search=_PROBE, cues=usual_cues())
+    model = _with(model, search=_PROBE, clues=usual_clues())
     search = _choose_search(model, recording, timeline, rng)
     model = _with(model, search=search)
     matches = min(_MATCHES_PER_S * timeline.duration_s, _MAX_MATCHES)
@@ -119,9 +119,9 @@ def _add_cues(
     shares = np.geomspace(_SHORTEST_WINDOW, _LONGEST_WINDOW, count)
     windows = timeline.windows(shares * model.max_interval_s, rng, model.samples - 1)
     seen = observe(model, recording, timeline, windows, lambda s: report(_OBSERVING_SHARE * s))
-    fit = fit_cues(seen, _unrelated_scenes(model, recording, rng), search.reach_m)
+    fit = fit_clues(seen, _unrelated_scenes(model, recording, rng), search.reach_m)
     _check_fit(fit)
-    return _with(model, cues=fit.cues)
+    return _with(model, clues=fit.clues)
 
 
 def _check_fit(fit: Fit) -> None:
@@ -158,7 +158,7 @@ def _choose_search(
 def _unrelated_scenes(
     model: TimeModel, recording: Recording, rng: np.random.Generator
 ) -> NDArray[Any]:
-    timer, scenes = IntervalTimer(_with(model, cues=usual_cues(ou_only=True))), []
+    timer, scenes = IntervalTimer(_with(model, clues=usual_clues(ou_only=True))), []
     for phase in rng.random(_UNRELATED):
         far_apart = (phase + _GOLDEN * np.arange(model.samples)) % 1
         timer.measure(recording.ranges_m[(far_apart * len(recording)).astype(int)])

@@ -24,7 +24,7 @@ _MAX_SMOOTHING_SCANS = 30
 _HOLE_PERIODS = 4.0
 _HOLE_S = 0.5
 _DRAWS = 20
-_PACE_TOLERANCE = 0.3  # A window further than this from the usual pace has lost scans.
+_RATE_TOLERANCE = 0.3  # A window further than this from the usual scan rate has lost scans.
 _STAMP_TOLERANCE = 0.15  # Stamps further than this from the smoothed times came in a burst.
 
 
@@ -74,7 +74,7 @@ class Timeline:
         smooth_s = self._smooth_s[last] - self._smooth_s[first]
         stamped_s = self._stamps_s[last] - self._stamps_s[first]
         fits = self._stretch[first] == self._stretch[last]
-        fits &= np.abs(smooth_s - nominal_s) <= _PACE_TOLERANCE * nominal_s
+        fits &= np.abs(smooth_s - nominal_s) <= _RATE_TOLERANCE * nominal_s
         trusted = fits & (np.abs(stamped_s - smooth_s) <= _STAMP_TOLERANCE * smooth_s)
         chosen = fits.any(axis=1), (1 * fits + trusted).argmax(axis=1)[fits.any(axis=1)]
         return Windows(first[chosen], last[chosen], np.where(trusted, stamped_s, smooth_s)[chosen])

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rtclock.errors import InputError, check_integer
 from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.calibration.channels import CalibrationError, Timeline, Windows
-from rtclock.perception.calibration.cue_fit import Progress
+from rtclock.perception.calibration.clue_fit import Progress
 from rtclock.perception.model import TimeModel
-from rtclock.perception.timer.cues import Prior
+from rtclock.perception.timer.clues import Prior
 from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.scans import Floats, Recording
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.perception.matching.outline import BLIND_M, MATCHER, SEARCH, TRACE, ask_matcher
-from rtclock.perception.timer.cues import FEATURES, SCENE, Cue, choose_cue, weigh_cues
+from rtclock.perception.timer.clues import FEATURES, SCENE, Clue, choose_clue, weigh_clues
 from rtclock.perception.timer.kernel import TIMER, gap_count, kept_near
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, long_kernel, vector_helper
@@ -149,7 +149,7 @@ def observe_move(s: Record, w: Record, gap: int) -> None:
 def observe_scene(s: Record, w: Record) -> None:
     scene = w.scene
     scene.steps, scene.step_mean, scene.step_deviation, scene.step_gaps = 0, 0, 0, scene.gaps
-    if choose_cue(s.gait, scene) != Cue.MOTION:
+    if choose_clue(s.gait, scene) != Clue.MOTION:
         find_background(s, w)
         for gaps in (scene.gaps, min(FINER * scene.gaps, (s.scans - 1) // s.stride)):
             steps, mean, deviation = follow_movers(s, header(view(w.matcher), MATCHER), w, gaps)
@@ -190,7 +190,7 @@ SCRATCH = layout(
     below=np.float64,
     above=np.float64,
     traced_row=np.int64,  # The kept scan whose outline the matcher has.
-    cue=np.int64,
+    clue=np.int64,
     scene=SCENE,
     features=FEATURES,
     feature_values=array(np.float64),  # The same, for weighing.
@@ -220,18 +220,18 @@ def estimate_at(address: int) -> int:
     s = record_at(w.timer, TIMER)
     taus_s, log_prior, posterior = view(s.taus_s), view(s.log_prior), view(w.posterior)
     copy_bytes(w.scene, stack_record(SCENE))
-    w.scene.gaps, w.cue = gap_count(s), Cue.NONE.value
+    w.scene.gaps, w.clue = gap_count(s), Clue.NONE.value
     for i in range(posterior.size):
         posterior[i] = 0.0
     informative = w.scene.gaps > 0
     if informative and s.paper:
-        w.cue = Cue.OU.value
+        w.clue = Clue.OU.value
         copy_bytes(posterior, view(s.ou_log_likelihood))
     elif informative:
         for gap in range(0 if s.ou_only else w.scene.gaps):
             observe_move(s, w, gap)
         observe_scene(s, w)
-        informative = weigh_cues(s, w)
+        informative = weigh_clues(s, w)
     mode = 0
     for i in range(posterior.size):
         posterior[i] += log_prior[i]

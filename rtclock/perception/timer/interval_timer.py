@@ -10,8 +10,8 @@ from rtclock.models.ou.likelihood import OULikelihood
 from rtclock.perception.follower import Perceiver
 from rtclock.perception.matching.match import matcher_block
 from rtclock.perception.matching.outline import MAX_CHANNELS
-from rtclock.perception.model import Cues, Search, TimeModel, check_model
-from rtclock.perception.timer.cues import FEATURE_COUNT, GAIT, GAIT_SIZE, Cue, named
+from rtclock.perception.model import Clues, Search, TimeModel, check_model
+from rtclock.perception.timer.clues import FEATURE_COUNT, GAIT, GAIT_SIZE, Clue, named
 from rtclock.perception.timer.estimate import MAX_MOVERS, SCRATCH, TAIL, estimate_at, timer_estimate
 from rtclock.perception.timer.kernel import TIMER, timer_start, timer_update, timer_weigh_ou
 from rtclock.primitives.block import Block
@@ -21,17 +21,17 @@ from rtclock.scans import Floats, Scan
 _MIN_KEPT = 32
 _KEPT_PER_GAP = 4  # At least half as many are left after the store is thinned.
 # Real ranges are no OU process, so the default looks for the peak far beyond plausible durations.
-OU_CUE_DECAYS = np.geomspace(1e-3, 30, 32)
+OU_CLUE_DECAYS = np.geomspace(1e-3, 30, 32)
 
 
 def timer_block(model: TimeModel) -> Block:
     settings, paper = model.settings, model.method == "paper"
-    ou_taus_s = model.taus_s if paper else OU_CUE_DECAYS / model.decay_per_s
+    ou_taus_s = model.taus_s if paper else OU_CLUE_DECAYS / model.decay_per_s
     channels = model.ou_means.size
     ou = OULikelihood(channels, model.decay_per_s, model.noise, ou_taus_s, model.samples)
     with np.errstate(divide="ignore"):
         log_prior = np.log(model.prior)
-    cues = settings.cues or Cues(gait=[0.0] * GAIT_SIZE, weights=[[[]]], ceilings=[])
+    clues = settings.clues or Clues(gait=[0.0] * GAIT_SIZE, weights=[[[]]], ceilings=[])
     below = np.cumsum(model.prior * model.taus_s)
     prior_low_s, prior_high_s = model.taus_s[np.searchsorted(below / below[-1], [TAIL, 1 - TAIL])]
     return Block(
@@ -54,14 +54,14 @@ def timer_block(model: TimeModel) -> Block:
         max_interval_s=model.max_interval_s,
         prior_low_s=prior_low_s,
         prior_high_s=prior_high_s,
-        ou_first=np.log(OU_CUE_DECAYS[0]),
-        ou_spacing=np.log(OU_CUE_DECAYS[1] / OU_CUE_DECAYS[0]),
-        ou_only=cues.ou_only,
-        quiet_ou_peak=cues.quiet_ou_peak,
-        least_spread=cues.least_spread,
-        ceilings=np.array(cues.ceilings),
-        gait=named(cues.gait, GAIT),
-        weights=np.array(cues.weights),
+        ou_first=np.log(OU_CLUE_DECAYS[0]),
+        ou_spacing=np.log(OU_CLUE_DECAYS[1] / OU_CLUE_DECAYS[0]),
+        ou_only=clues.ou_only,
+        quiet_ou_peak=clues.quiet_ou_peak,
+        least_spread=clues.least_spread,
+        ceilings=np.array(clues.ceilings),
+        gait=named(clues.gait, GAIT),
+        weights=np.array(clues.weights),
     )
 
 
@@ -73,7 +73,7 @@ def scratch_block(model: TimeModel) -> Block:
     return Block(
         SCRATCH,
         entry=entry_point(estimate_at),
-        cue=Cue.NONE,
+        clue=Clue.NONE,
         feature_values=FEATURE_COUNT,
         background_m=model.beams.size,
         times_open=model.beams.size,
@@ -123,10 +123,12 @@ class IntervalTimer(Perceiver):
             return self.scratch["posterior"].copy()
 
     @property
-    def cue(self) -> str:
+    def clue(self) -> str:
         """What the latest estimate rested on: "motion", "movers", "ou" or "none"."""
         with self._lock:
-            return Cue(self.scratch["cue"]).name.lower()
+            return Clue(self.scratch["clue"]).name.lower()
+
+    cue = clue  # Its name in released programs.
 
     def start(self) -> None:
         """Begin a new interval. Its first scan is the next one given."""

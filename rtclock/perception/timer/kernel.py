@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rtclock.models.ou.likelihood_kernel import ou_log_likelihood, ou_reset, ou_update
 from rtclock.perception.matching.outline import BLIND_M
-from rtclock.perception.timer.cues import GAIT
+from rtclock.perception.timer.clues import GAIT
 from rtclock.primitives.block import BLOCK, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
 from rtclock.primitives.memory import copy_bytes, header, view
@@ -37,7 +37,7 @@ TIMER = layout(
     max_interval_s=np.float64,
     prior_low_s=np.float64,
     prior_high_s=np.float64,
-    # The rest is for the default method: see likelihood.py and cues.py.
+    # The rest is for the default method: see likelihood.py and clues.py.
     ou_first=np.float64,  # The OU likelihood's own grid, in log(lambda tau).
     ou_spacing=np.float64,
     ou_only=np.bool_,

@@ -1,4 +1,4 @@
-"""Fit the cues of timer/cues.py to windows of known length, by penalised maximum likelihood.
+"""Fit the clues of timer/clues.py to windows of known length, by penalised maximum likelihood.
 
 A minute of driving holds few independent windows. So every parameter starts at a value that suits
 wheeled robots in general, and moves from it only as far as the recording's length justifies. The
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.perception.calibration.channels import CalibrationError, Timeline, Windows
-from rtclock.perception.model import Cues, TimeModel
-from rtclock.perception.timer.cues import (
+from rtclock.perception.model import Clues, TimeModel
+from rtclock.perception.timer.clues import (
     CENTRE,
     FEATURE_COUNT,
     FEATURES,
@@ -25,7 +25,7 @@ from rtclock.perception.timer.cues import (
     SKEW,
     T2_AT_90,
     WEIGHTS_SHAPE,
-    Cue,
+    Clue,
     describe_scenes,
     named,
 )
@@ -68,44 +68,44 @@ def observe(
     return Observations(scenes, windows.lengths_s[order], timeline.duration_s)
 
 
-# (cue, row, feature): (usual value, how much robots differ). All other weights are fixed at zero.
+# (clue, row, feature): (usual value, how much robots differ). All other weights are fixed at zero.
 _USUAL = {
-    (Cue.MOTION, CENTRE, "guess"): (1.0, 0.0),
-    (Cue.MOTION, CENTRE, "one"): (0.0, 3.0),
-    (Cue.MOTION, CENTRE, "size"): (-0.02, 0.03),
-    (Cue.MOTION, CENTRE, "ou_excess"): (0.1, 0.1),
-    (Cue.MOTION, CENTRE, "uneven"): (0.1, 0.15),
-    (Cue.MOTION, CENTRE, "rough"): (0.03, 0.03),
-    (Cue.MOTION, CENTRE, "swerve"): (0.0, 0.06),
-    (Cue.MOTION, CENTRE, "slight"): (0.3, 0.3),
-    (Cue.MOTION, CENTRE, "room"): (-0.12, 0.06),
-    (Cue.MOTION, CENTRE, "turning"): (0.0, 0.15),
-    (Cue.MOTION, CENTRE, "doubt"): (0.0, 0.3),
-    (Cue.MOTION, LOG_SPREAD, "one"): (-2.4, 1.5),
-    (Cue.MOTION, LOG_SPREAD, "size"): (0.0, 0.2),
-    (Cue.MOTION, LOG_SPREAD, "log_uneven"): (0.5, 0.3),
-    (Cue.MOTION, LOG_SPREAD, "rough"): (0.15, 0.3),
-    (Cue.MOTION, LOG_SPREAD, "turning"): (0.5, 0.7),
-    (Cue.MOTION, LOG_SPREAD, "doubt"): (1.0, 0.7),
-    (Cue.MOTION, LOG_SPREAD, "slight"): (2.2, 0.5),
-    (Cue.MOTION, SKEW, "one"): (0.05, 0.3),
-    (Cue.MOTION, SKEW, "uneven"): (0.0, 0.7),
-    (Cue.MOVERS, CENTRE, "guess"): (1.0, 0.0),
-    (Cue.MOVERS, CENTRE, "one"): (0.0, 1.0),
-    (Cue.MOVERS, CENTRE, "size"): (0.2, 0.4),
-    (Cue.MOVERS, CENTRE, "ou_excess"): (0.0, 0.3),
-    (Cue.MOVERS, CENTRE, "uneven"): (0.0, 0.3),
-    (Cue.MOVERS, LOG_SPREAD, "one"): (-1.8, 0.5),
-    (Cue.MOVERS, LOG_SPREAD, "uneven"): (0.7, 0.5),
-    (Cue.MOVERS, LOG_SPREAD, "doubt"): (0.3, 0.5),
-    (Cue.MOVERS, LOG_SPREAD, "slight"): (3.0, 0.5),
-    (Cue.MOVERS, LOG_SPREAD, "size"): (0.3, 0.4),
-    (Cue.MOVERS, SKEW, "one"): (0.0, 0.3),
-    (Cue.OU, CENTRE, "guess"): (1.0, 0.0),
-    (Cue.OU, CENTRE, "one"): (0.0, 3.0),
-    (Cue.OU, CENTRE, "size"): (0.0, 0.5),
-    (Cue.OU, LOG_SPREAD, "one"): (-0.7, 1.5),
-    (Cue.OU, LOG_SPREAD, "size"): (0.0, 0.2),
+    (Clue.MOTION, CENTRE, "guess"): (1.0, 0.0),
+    (Clue.MOTION, CENTRE, "one"): (0.0, 3.0),
+    (Clue.MOTION, CENTRE, "size"): (-0.02, 0.03),
+    (Clue.MOTION, CENTRE, "ou_excess"): (0.1, 0.1),
+    (Clue.MOTION, CENTRE, "uneven"): (0.1, 0.15),
+    (Clue.MOTION, CENTRE, "rough"): (0.03, 0.03),
+    (Clue.MOTION, CENTRE, "swerve"): (0.0, 0.06),
+    (Clue.MOTION, CENTRE, "slight"): (0.3, 0.3),
+    (Clue.MOTION, CENTRE, "room"): (-0.12, 0.06),
+    (Clue.MOTION, CENTRE, "turning"): (0.0, 0.15),
+    (Clue.MOTION, CENTRE, "doubt"): (0.0, 0.3),
+    (Clue.MOTION, LOG_SPREAD, "one"): (-2.4, 1.5),
+    (Clue.MOTION, LOG_SPREAD, "size"): (0.0, 0.2),
+    (Clue.MOTION, LOG_SPREAD, "log_uneven"): (0.5, 0.3),
+    (Clue.MOTION, LOG_SPREAD, "rough"): (0.15, 0.3),
+    (Clue.MOTION, LOG_SPREAD, "turning"): (0.5, 0.7),
+    (Clue.MOTION, LOG_SPREAD, "doubt"): (1.0, 0.7),
+    (Clue.MOTION, LOG_SPREAD, "slight"): (2.2, 0.5),
+    (Clue.MOTION, SKEW, "one"): (0.05, 0.3),
+    (Clue.MOTION, SKEW, "uneven"): (0.0, 0.7),
+    (Clue.MOVERS, CENTRE, "guess"): (1.0, 0.0),
+    (Clue.MOVERS, CENTRE, "one"): (0.0, 1.0),
+    (Clue.MOVERS, CENTRE, "size"): (0.2, 0.4),
+    (Clue.MOVERS, CENTRE, "ou_excess"): (0.0, 0.3),
+    (Clue.MOVERS, CENTRE, "uneven"): (0.0, 0.3),
+    (Clue.MOVERS, LOG_SPREAD, "one"): (-1.8, 0.5),
+    (Clue.MOVERS, LOG_SPREAD, "uneven"): (0.7, 0.5),
+    (Clue.MOVERS, LOG_SPREAD, "doubt"): (0.3, 0.5),
+    (Clue.MOVERS, LOG_SPREAD, "slight"): (3.0, 0.5),
+    (Clue.MOVERS, LOG_SPREAD, "size"): (0.3, 0.4),
+    (Clue.MOVERS, SKEW, "one"): (0.0, 0.3),
+    (Clue.OU, CENTRE, "guess"): (1.0, 0.0),
+    (Clue.OU, CENTRE, "one"): (0.0, 3.0),
+    (Clue.OU, CENTRE, "size"): (0.0, 0.5),
+    (Clue.OU, LOG_SPREAD, "one"): (-0.7, 1.5),
+    (Clue.OU, LOG_SPREAD, "size"): (0.0, 0.2),
 }
 # As above, for the shape of the gait.
 USUAL_SHAPE = {
@@ -123,23 +123,23 @@ _MOVING_M = 0.25  # The most that a fitted `still_m` can be.
 def usual_weights() -> Floats:
     """The usual values, and the freedom of each."""
     table = np.zeros((2, *WEIGHTS_SHAPE))
-    for (cue, row, feature), values in _USUAL.items():
-        named(table, FEATURES)[feature][:, cue, row] = values
+    for (clue, row, feature), values in _USUAL.items():
+        named(table, FEATURES)[feature][:, clue, row] = values
     return table
 
 
-def usual_cues(ou_only: bool = False) -> Cues:
+def usual_clues(ou_only: bool = False) -> Clues:
     """Enough for a timer to observe with, before anything is fitted."""
     gait = np.ones(GAIT_SIZE)
     fields = named(gait, GAIT)
     for name, (value, _) in USUAL_SHAPE.items():
         fields[name] = value
     fields["good_quality"], fields["still_m"] = MIN_GOOD_QUALITY, _MOVING_M
-    return Cues(gait.tolist(), usual_weights()[0].tolist(), USUAL_CEILINGS, ou_only)
+    return Clues(gait.tolist(), usual_weights()[0].tolist(), USUAL_CEILINGS, ou_only)
 
 
 _INDEPENDENT_S = 3.0  # A recording holds about one independent window in this many seconds.
-_MIN_WINDOWS = 12  # With fewer, a cue keeps its usual weights.
+_MIN_WINDOWS = 12  # With fewer, a clue keeps its usual weights.
 _MOSTLY = 0.7  # Of the windows.
 
 _GOOD_QUALITY_SHARE = 0.45  # Of the median quality.
@@ -149,10 +149,10 @@ _TURNING_RADIUS_M = 0.3  # Gives a speed to a robot that only ever turned on the
 _STILL_M, _STILL_PER_REACH = 0.025, 0.02
 _VAGUE_LOG_SPREAD = 2.0  # For motion, if the robot never moved.
 
-_OU_ADVANTAGE = 0.9  # With this share of the other cues' error, OU is used alone.
+_OU_ADVANTAGE = 0.9  # With this share of the other clues' error, OU is used alone.
 _OU_CORRELATION = 0.7
 _QUIET_PERCENT, _QUIET_MARGIN = 2, 1.0
-_CHANCE_PERCENT = {Cue.OU: 0, Cue.MOVERS: 5}  # Movers' steps vary far more by chance.
+_CHANCE_PERCENT = {Clue.OU: 0, Clue.MOVERS: 5}  # Movers' steps vary far more by chance.
 
 _LEAST_SPREAD = 0.015
 _RESCALE = (0.7, 1.3)
@@ -168,39 +168,39 @@ _STEP, _TOLERANCE, _ITERATIONS = 1e-5, 1e-5, 25
 
 
 class Fit(NamedTuple):
-    cues: Cues
+    clues: Clues
     changing_s: float  # For how long the recording shows any change.
     error: float  # Over the windows that do,
     guess_error: float  # beside that of the best constant answer.
 
 
-def fit_cues(seen: Observations, unrelated: NDArray[Any], reach_m: float) -> Fit:
+def fit_clues(seen: Observations, unrelated: NDArray[Any], reach_m: float) -> Fit:
     """`unrelated` has the scenes of scans drawn at random, as an endless interval would show."""
     gait, (weights, _) = _first_gait(seen, reach_m), usual_weights()
-    truth, cues = np.log(seen.lengths_s), _describe(gait, seen)[0]
-    changed = (cues != Cue.NONE) | _ou_leads(seen, cues == Cue.NONE)
+    truth, clues = np.log(seen.lengths_s), _describe(gait, seen)[0]
+    changed = (clues != Clue.NONE) | _ou_leads(seen, clues == Clue.NONE)
     if not changed.any():
-        return Fit(usual_cues(), 0.0, np.inf, np.inf)
-    for cue in Cue.MOTION, Cue.MOVERS, Cue.OU:
-        chosen = changed if cue == Cue.OU else cues == cue
+        return Fit(usual_clues(), 0.0, np.inf, np.inf)
+    for clue in Clue.MOTION, Clue.MOVERS, Clue.OU:
+        chosen = changed if clue == Clue.OU else clues == clue
         if chosen.sum() >= _MIN_WINDOWS:
-            gait, weights[cue] = _fit_cue(cue, gait, seen, chosen)
-        elif cue == Cue.MOTION:
-            named(weights, FEATURES)["one"][cue, LOG_SPREAD] = _VAGUE_LOG_SPREAD
+            gait, weights[clue] = _fit_clue(clue, gait, seen, chosen)
+        elif clue == Clue.MOTION:
+            named(weights, FEATURES)["one"][clue, LOG_SPREAD] = _VAGUE_LOG_SPREAD
 
-    if (moving := cues == Cue.MOTION).any():
+    if (moving := clues == Clue.MOTION).any():
         uneven = named(_describe(gait, seen)[1], FEATURES)["uneven"][moving]
         named(gait, GAIT)["known_uneven"] = np.percentile(uneven, _UNEVEN_PERCENT)
 
     misses, ou_misses = (_misses(gait, weights, seen, alone)[changed] for alone in (False, True))
-    shares = np.bincount(cues[changed], minlength=len(Cue)) / changed.sum()
+    shares = np.bincount(clues[changed], minlength=len(Clue)) / changed.sum()
     ou_better = np.abs(ou_misses).mean() < _OU_ADVANTAGE * np.abs(misses).mean()
-    if ou_only := bool(ou_better or shares[Cue.OU] > _MOSTLY):
+    if ou_only := bool(ou_better or shares[Clue.OU] > _MOSTLY):
         misses = ou_misses
-    fitted = Cues(
+    fitted = Clues(
         gait.tolist(),
         weights.tolist(),
-        _ceilings(gait, unrelated, still_sensor=shares[Cue.MOVERS] > _MOSTLY),
+        _ceilings(gait, unrelated, still_sensor=shares[Clue.MOVERS] > _MOSTLY),
         ou_only,
         float(np.percentile(seen.scenes["ou_peak"][changed], _QUIET_PERCENT) - _QUIET_MARGIN),
         _least_spread(misses, seen.duration_s),
@@ -210,9 +210,9 @@ def fit_cues(seen: Observations, unrelated: NDArray[Any], reach_m: float) -> Fit
 
 
 def _misses(gait: Floats, weights: Floats, seen: Observations, ou_only: bool) -> Floats:
-    truth, (cues, features) = np.log(seen.lengths_s), _describe(gait, seen, ou_only)
-    centres = (weights[cues.clip(max=Cue.OU), CENTRE] * features).sum(axis=1)
-    centres[cues == Cue.NONE] = np.median(truth)
+    truth, (clues, features) = np.log(seen.lengths_s), _describe(gait, seen, ou_only)
+    centres = (weights[clues.clip(max=Clue.OU), CENTRE] * features).sum(axis=1)
+    centres[clues == Clue.NONE] = np.median(truth)
     return truth - centres.clip(truth.min(), truth.max())
 
 
@@ -227,26 +227,26 @@ def _ou_leads(seen: Observations, quiet: NDArray[np.bool_]) -> bool:
 def _describe(
     gait: Floats, seen: Observations, ou_only: bool = False
 ) -> tuple[NDArray[np.int64], Floats]:
-    """Each window's cue, and its row of features."""
-    cues, features = (
+    """Each window's clue, and its row of features."""
+    clues, features = (
         np.empty(len(seen.scenes), np.int64),
         np.empty((len(seen.scenes), FEATURE_COUNT)),
     )
     describe_scenes(
-        named(gait, GAIT)[()], seen.scenes, ou_only, cues, features.view(FEATURES).ravel()
+        named(gait, GAIT)[()], seen.scenes, ou_only, clues, features.view(FEATURES).ravel()
     )
-    return cues, features
+    return clues, features
 
 
 def _first_gait(seen: Observations, reach_m: float) -> Floats:
-    values, moves = np.array(usual_cues().gait), moves_of(seen.scenes)
+    values, moves = np.array(usual_clues().gait), moves_of(seen.scenes)
     gait, used = named(values, GAIT), moves["share"] > 0
     quality = np.median(moves["quality"][used])
     gait["good_quality"] = max(_GOOD_QUALITY_SHARE * quality, MIN_GOOD_QUALITY)
     gait["still_m"] = np.clip(_STILL_PER_REACH * reach_m, _STILL_M, gait["still_m"])
     gait["ou_lag"] = np.median(np.log(seen.lengths_s) - seen.scenes["ou_peak"])
     gait["usual_openness"] = np.median(seen.scenes["openness"])
-    moving = _describe(values, seen)[0] == Cue.MOTION
+    moving = _describe(values, seen)[0] == Clue.MOTION
     if moving.any():
         used &= moving[:, None]
         moves, gaps_s = moves[used], (moves["share"] * seen.lengths_s[:, None])[used]
@@ -279,22 +279,22 @@ def _surprise(rows: Floats, truth: Floats) -> Floats:
     return 1.5 * np.log(2 + z * z) + np.log(mass + 1e-12)
 
 
-def _fit_cue(
-    cue: Cue, gait: Floats, seen: Observations, chosen: NDArray[np.bool_]
+def _fit_clue(
+    clue: Clue, gait: Floats, seen: Observations, chosen: NDArray[np.bool_]
 ) -> tuple[Floats, Floats]:
-    """The gait and this cue's weights."""
+    """The gait and this clue's weights."""
     from scipy.optimize import minimize
 
     independent = min(seen.duration_s * chosen.mean() / _INDEPENDENT_S, chosen.sum())
     seen = Observations(seen.scenes[chosen], seen.lengths_s[chosen], 0.0)
-    truth, (usual, freedom) = np.log(seen.lengths_s), usual_weights()[:, cue]
-    free, shapes = freedom > 0, len(USUAL_SHAPE) if cue == Cue.MOTION else 0
+    truth, (usual, freedom) = np.log(seen.lengths_s), usual_weights()[:, clue]
+    free, shapes = freedom > 0, len(USUAL_SHAPE) if clue == Clue.MOTION else 0
 
     units = np.r_[_SHAPE_UNITS[:shapes], np.broadcast_to(_ROW_UNITS, free.shape)[free]]
     limits = np.r_[[each for _, each in USUAL_SHAPE.values()][:shapes], freedom[free]] / units
     # Weights turn about their features' means. Otherwise a feature that hardly varies here stands
     # in for the constant, and misleads once it does vary.
-    means = _describe(gait, seen, cue == Cue.OU)[1].mean(axis=0)
+    means = _describe(gait, seen, clue == Clue.OU)[1].mean(axis=0)
     named(means, FEATURES)["one"] = 0.0
 
     def unpack(x: Floats) -> tuple[Floats, Floats]:
@@ -306,7 +306,7 @@ def _fit_cue(
 
     def cost(x: Floats) -> tuple[float, Floats]:
         shaped, weights = unpack(x)
-        features = _describe(shaped, seen, cue == Cue.OU)[1]
+        features = _describe(shaped, seen, clue == Clue.OU)[1]
         rows = weights @ features.T
         nudges = np.eye(3, 4, 1)[..., None] * _STEP
         surprise, *nudged = _surprise(rows[:, None] + nudges, truth)
@@ -323,7 +323,7 @@ def _fit_cue(
     found = minimize(cost, np.zeros(units.size), jac=True, bounds=bounds, options=options)
     shaped, weights = unpack(found.x)
     # Real misses have lighter or heavier tails than the t distribution: make it hold 90% of them.
-    centre, log_spread, skew = weights @ _describe(shaped, seen, cue == Cue.OU)[1].T
+    centre, log_spread, skew = weights @ _describe(shaped, seen, clue == Clue.OU)[1].T
     misses = np.abs(truth - centre) / np.exp(log_spread + np.sign(truth - centre) * skew)
     rescale = np.clip(np.percentile(misses, 90) / T2_AT_90, *_RESCALE)
     named(weights, FEATURES)["one"][LOG_SPREAD] += np.log(rescale)
@@ -338,18 +338,18 @@ def _ceilings(gait: Floats, unrelated: NDArray[Any], still_sensor: bool) -> list
         (1.0, 0.0, 0.0, 0.0, 1.0),
     )  # One gap, perfectly matched.
     chance = Observations(still, np.ones(count), 0.0)
-    for cue in (Cue.OU, Cue.MOVERS) if still_sensor else (Cue.OU,):
-        cues, features = _describe(gait, chance, cue == Cue.OU)
-        if np.sum(cues == cue) >= _MIN_WINDOWS:
-            sizes = named(features, FEATURES)["size"][cues == cue]
-            ceilings[cue] = float(np.percentile(sizes, _CHANCE_PERCENT[cue]))
+    for clue in (Clue.OU, Clue.MOVERS) if still_sensor else (Clue.OU,):
+        clues, features = _describe(gait, chance, clue == Clue.OU)
+        if np.sum(clues == clue) >= _MIN_WINDOWS:
+            sizes = named(features, FEATURES)["size"][clues == clue]
+            ceilings[clue] = float(np.percentile(sizes, _CHANCE_PERCENT[clue]))
     return ceilings
 
 
 def _least_spread(misses: Floats, duration_s: float) -> float:
-    """A robot whose pace drifted from one part of the recording to the next will drift again.
+    """A robot whose speed drifted from one part of the recording to the next will drift again.
 
-    And a short recording may have caught it at a steady pace by luck, unless that is very steady.
+    And a short recording may have caught it at a steady speed by luck, unless that is very steady.
     """
     blocks = np.array_split(misses, min(_DRIFT_BLOCKS, misses.size))
     drift = _DRIFT * np.std([np.median(block) for block in blocks])

@@ -2,7 +2,7 @@
 
 A model file holds a GAIT, and a weight for each of FEATURES, as plain lists in these orders.
 
-Each cue gives a first guess of log(duration) and features by which calibration corrects that guess
+Each clue gives a first guess of log(duration) and features by which calibration corrects that guess
 and says how far to trust it. records.py names the fields, and docs/perception.md has the
 equations.
 
@@ -27,7 +27,7 @@ Method = Literal["motion", "paper"]
 MAX_SAMPLES = 65
 
 
-class Cue(IntEnum):
+class Clue(IntEnum):
     MOTION = 0  # The sensor moved, and its scans match.
     MOVERS = 1  # The sensor was still, and things moved past it.
     OU = 2  # Only the OU likelihood is left.
@@ -72,7 +72,7 @@ FEATURES = layout(
     one=np.float64,
     size=np.float64,  # How large the guess is, or for movers their steps.
     ou_excess=np.float64,  # How much longer the OU likelihood finds the interval, squashed.
-    uneven=np.float64,  # How much the pace differs between gaps.
+    uneven=np.float64,  # How much the robot's speed differs between gaps.
     log_uneven=np.float64,
     turning=np.float64,  # The share of the motion that is turning.
     doubt=np.float64,  # The share of the gaps that matched badly, or how few the movers are.
@@ -82,9 +82,9 @@ FEATURES = layout(
     swerve=np.float64,  # As `rough`, for the rate of turn alone.
 )
 GAIT_SIZE, FEATURE_COUNT = len(GAIT.names or ()), len(FEATURES.names or ())
-# A cue's weights are a matrix, with these rows and a column for each feature.
+# A clue's weights are a matrix, with these rows and a column for each feature.
 CENTRE, LOG_SPREAD, SKEW = range(3)
-WEIGHTS_SHAPE = (int(Cue.NONE), 3, FEATURE_COUNT)
+WEIGHTS_SHAPE = (int(Clue.NONE), 3, FEATURE_COUNT)
 
 
 def named(values: ArrayLike, fields: np.dtype) -> NDArray[Any]:
@@ -110,7 +110,7 @@ def _trust(quality: float, gait: Record) -> float:
 
 
 @helper
-def choose_cue(gait: Record, scene: Record) -> Cue:
+def choose_clue(gait: Record, scene: Record) -> Clue:
     x = y = turn = trusted = extent = best = 0.0
     for gap in range(scene.gaps):
         move = scene.moves[gap]
@@ -121,15 +121,15 @@ def choose_cue(gait: Record, scene: Record) -> Cue:
         extent = max(extent, math.sqrt(x * x + y * y) / gait.still_m, abs(turn) / _STILL_RAD)
         best = max(best, move.quality)
     if trusted < _MIN_TRUST:
-        return Cue.OU
+        return Clue.OU
     if extent > max(1.0, _NOISY * (1.0 - best)):
-        return Cue.MOTION
-    return Cue.MOVERS if scene.steps >= _MIN_STEPS else Cue.NONE
+        return Clue.MOTION
+    return Clue.MOVERS if scene.steps >= _MIN_STEPS else Clue.NONE
 
 
 @helper
 def _describe_motion(gait: Record, scene: Record, f: Record) -> None:
-    """Each gap gives the interval's length if the robot moved at its usual pace throughout.
+    """Each gap gives the interval's length if the robot moved at its usual speed throughout.
 
     Their power mean leans to the greatest, since a robot is more often held up than hurried.
     """
@@ -171,31 +171,31 @@ def _describe_motion(gait: Record, scene: Record, f: Record) -> None:
 
 
 @helper
-def describe(gait: Record, scene: Record, ou_only: bool, f: Record) -> Cue:
-    """Choose the cue, and fill in its features."""
-    cue = Cue.OU if ou_only else choose_cue(gait, scene)
+def describe(gait: Record, scene: Record, ou_only: bool, f: Record) -> Clue:
+    """Choose the clue, and fill in its features."""
+    clue = Clue.OU if ou_only else choose_clue(gait, scene)
     copy_bytes(f, stack_record(FEATURES))
     f.guess = ou_guess = scene.ou_peak + gait.ou_lag
-    if cue == Cue.MOTION:
+    if clue == Clue.MOTION:
         _describe_motion(gait, scene, f)
         f.room = scene.openness - gait.usual_openness
-    elif cue == Cue.MOVERS:
+    elif clue == Clue.MOVERS:
         f.guess, f.uneven = scene.step_mean, scene.step_deviation
         f.doubt = 1.0 / math.sqrt(scene.steps)
         f.slight = 1.0 / (1.0 + (math.exp(f.guess) / _SLIGHT_S) ** 4)
     step_m = math.exp(f.guess + _STEP_DEVIATIONS * f.uneven) / scene.step_gaps
-    f.one, f.size = 1.0, step_m if cue == Cue.MOVERS else f.guess - 1.0
+    f.one, f.size = 1.0, step_m if clue == Clue.MOVERS else f.guess - 1.0
     f.ou_excess = math.tanh((ou_guess - f.guess) / 2)
-    return cue
+    return clue
 
 
 @long_kernel
 def describe_scenes(
-    gait: Record, scenes: NDArray[Any], ou_only: bool, cues: NDArray[np.int64], out: NDArray[Any]
+    gait: Record, scenes: NDArray[Any], ou_only: bool, clues: NDArray[np.int64], out: NDArray[Any]
 ) -> None:
-    """The cue and the features of each of many intervals."""
-    for i in range(cues.size):
-        cues[i] = describe(gait, scenes[i], ou_only, out[i]).value
+    """The clue and the features of each of many intervals."""
+    for i in range(clues.size):
+        clues[i] = describe(gait, scenes[i], ou_only, out[i]).value
 
 
 T2_AT_90 = 2.92  # The t distribution with 2 degrees of freedom holds 90% within this.
@@ -206,37 +206,37 @@ _ABSURD = 100.0  # In log seconds. Only an edited model gives so much, and it mi
 # Past any of these limits, an estimate is not informative.
 _MAX_SPREAD = 0.6  # In log seconds.
 _MAX_DOUBT = 0.45  # The share of the interval over which matching failed.
-# The likelihood's centre and upper bound, over max_interval_s. The other cues level off sooner.
+# The likelihood's centre and upper bound, over max_interval_s. The other clues level off sooner.
 _MOTION_LIMITS, _OTHER_LIMITS = (1.3, 2.5), (1.1, 2.0)
 # Over long gaps, matches fail and chords cut corners. Both hide this much more log time.
 _HIDDEN_PER_DOUBT, _HIDDEN_PER_ROUGH = 0.5, 0.2
 
 
 @helper
-def weigh_cues(s: Record, w: Record) -> bool:
+def weigh_clues(s: Record, w: Record) -> bool:
     """Put the log-likelihood of each tau in `posterior`, and say whether it is informative.
 
     It is a Student t in log tau with 2 degrees of freedom, and a scale of its own on each side.
     """
     gait, f, values = s.gait, w.features, view(w.feature_values)
     taus_s, out, pause_s = view(s.taus_s), view(w.posterior), _PAUSE_SHARE * s.max_interval_s
-    cue = describe(gait, w.scene, s.ou_only, f)
+    clue = describe(gait, w.scene, s.ou_only, f)
     centre = log_spread = skew = 0.0
-    if cue != Cue.NONE:
-        weights = view(s.weights)[cue.value]
+    if clue != Clue.NONE:
+        weights = view(s.weights)[clue.value]
         copy_bytes(values, f)
         for i in range(values.size):
             centre += weights[CENTRE, i] * values[i]
             log_spread += weights[LOG_SPREAD, i] * values[i]
             skew += weights[SKEW, i] * values[i]
-    quiet = cue == Cue.NONE or (cue == Cue.OU and w.scene.ou_peak < s.quiet_ou_peak)
+    quiet = clue == Clue.NONE or (clue == Clue.OU and w.scene.ou_peak < s.quiet_ou_peak)
     if quiet or not abs(centre) + abs(log_spread) + abs(skew) < _ABSURD:
         for i in range(out.size):
             out[i] = -taus_s[i] / pause_s
         return False
-    w.cue = cue.value
+    w.clue = clue.value
     below = math.hypot(math.exp(log_spread - skew), s.least_spread)
-    stops = _STOP_SPREAD * max(f.uneven - gait.known_uneven, 0.0) if cue == Cue.MOTION else 0.0
+    stops = _STOP_SPREAD * max(f.uneven - gait.known_uneven, 0.0) if clue == Clue.MOTION else 0.0
     above = math.sqrt(math.exp(2 * (log_spread + skew)) + s.least_spread**2 + stops**2)
     w.centre, w.below, w.above = centre, below, above
     for i in range(out.size):
@@ -244,13 +244,13 @@ def weigh_cues(s: Record, w: Record) -> bool:
         z = excess / (above if excess > 0 else below)
         out[i] = -1.5 * math.log(2.0 + z * z) - f.slight * taus_s[i] / pause_s
     # Failed matches are what an interval far past the longest looks like.
-    if (cue == Cue.OU and not s.ou_only) or (cue == Cue.MOTION and f.doubt > _MAX_DOUBT):
+    if (clue == Clue.OU and not s.ou_only) or (clue == Clue.MOTION and f.doubt > _MAX_DOUBT):
         return False
-    if f.size > view(s.ceilings)[w.cue]:
+    if f.size > view(s.ceilings)[w.clue]:
         return False
     share = math.exp(centre) / s.max_interval_s
     most, bound = _OTHER_LIMITS
-    if cue == Cue.MOTION:
+    if clue == Clue.MOTION:
         most, bound = _MOTION_LIMITS
         most /= math.exp(_HIDDEN_PER_DOUBT * f.doubt + _HIDDEN_PER_ROUGH * max(f.rough, 0.0))
     in_range = share < most and share * math.exp(T2_AT_90 * above) < bound
