@@ -131,7 +131,8 @@ def test_a_board_that_moves_does_not_move_a_parked_sensor(follow, plan, step_m):
         for x in board_m[:: 1 if step_m > 0 else -1]
     ]
     rows = np.array(list(follow(stamped(ranges_m, HALF_CIRCLE))))
-    assert np.abs(rows[:, :4]).max() < 0.01
+    # With nothing else in view, the scans are also those of a robot that drives up to the board.
+    assert np.abs(rows[:, :4]).max() < 0.01 if plan else rows[:, 4].max() <= 0.2
 
 
 def test_a_board_that_moves_does_not_move_a_simulated_robot():
@@ -155,6 +156,41 @@ def test_a_turn_from_rest_is_seen_on_a_lone_piece_of_wall(length_m):
     robot.drive(0, 0.5)
     scans = stamped([*resting_m, *robot.record(3).ranges_m])
     assert heading_error_deg(list(by_odometer(scans))[-1][2], 1.5) < 10
+
+
+def test_a_robot_that_sets_off_by_a_wall_and_a_post_is_followed_but_unsure():
+    plan = [(-20, -0.9, 20, -0.9), (1.2, 0.7, 1.2, 0.9)]
+    robot = SimulatedRobot(walls=plan, start=(0, 0, 0), people=0, max_range_m=2)
+    robot.drive(0, 0)
+    resting_m = robot.record(1).ranges_m
+    robot.drive(0.2, 0)
+    rows = np.array(list(by_odometer(stamped([*resting_m, *robot.record(3).ranges_m]))))
+    assert rows[-1, 0] == pytest.approx(0.6, abs=0.1)
+    assert rows[:, 4].max() <= 0.2
+
+
+@pytest.mark.parametrize(("step_m", "waits"), [(0.1, 10), (0.03, 0)])
+def test_a_passer_by_in_a_bare_corridor_leaves_it_parked(step_m, waits):
+    places_m = [99] * 10 + [1] * waits + list(np.arange(1, 2, step_m))
+    ranges_m = [cast_rays((0, 0, 0), ANGLES_RAD, [*CORRIDOR, (x, 0, x, 0.5)]) for x in places_m]
+    noise_m = np.random.default_rng(0).normal(0, 0.01, np.shape(ranges_m))
+    assert np.abs(np.array(list(by_odometer(stamped(ranges_m + noise_m))))[:, 0]).max() < 0.03
+
+
+@pytest.mark.parametrize("plan", [CORRIDOR, CORRIDOR[:1]])
+@pytest.mark.parametrize("y", [0.15, 0.4])
+def test_it_is_never_sure_of_a_move_that_one_small_thing_shows(plan, y):
+    places_m = np.arange(1.65, 0.45, -0.02)
+    ranges_m = [cast_rays((0, 0, 0), HALF_CIRCLE, [*plan, (x, -y, x, y)]) for x in places_m]
+    noise_m = np.random.default_rng(0).normal(0, 0.01, np.shape(ranges_m))
+    rows = np.array(list(by_odometer(stamped(ranges_m + noise_m, HALF_CIRCLE))))
+    assert rows[np.abs(rows[:, 3]) > 0.05, 4].max(initial=0) <= 0.2
+
+
+def test_a_repeated_scan_does_not_end_its_coasting():
+    ranges_m = [scan(ROOM, (0.03 * i, 0, 0)) for i in range(10)]
+    rows = list(by_odometer(stamped([*ranges_m, ranges_m[-1], *np.full((3, 360), np.inf)])))
+    assert rows[-1][0] - rows[-4][0] == pytest.approx(0.09, abs=0.02)
 
 
 def test_a_robot_that_creeps_off_is_followed():

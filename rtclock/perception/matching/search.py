@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rtclock.perception.matching.outline import Pose, Whole, squared_gap
+from rtclock.perception.matching.outline import Pose, squared_gap
 from rtclock.primitives.block import Record
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import as_bytes, view
@@ -137,7 +137,7 @@ def search(m: Record, earlier: Record, later: Record) -> None:
 
 
 @helper
-def take_peak(m: Record) -> tuple[Whole, Pose]:
+def take_peak(m: Record) -> tuple[int, Pose]:
     """The best score left and its pose, which is then struck out with its neighbours."""
     scores, peaks, best, cell = view(m.scores), view(m.peaks), 0, 0
     for turn in range(m.turns):
@@ -145,7 +145,7 @@ def take_peak(m: Record) -> tuple[Whole, Pose]:
             best = turn
     while scores[best, cell] != peaks[best]:
         cell += 1
-    row, column, score = cell // PATCH, cell % PATCH, np.int64(peaks[best])
+    row, column, score = cell // PATCH, cell % PATCH, math.trunc(peaks[best])
     for turn in range(max(best - _SUPPRESSED, 0), min(best + _SUPPRESSED + 1, m.turns)):
         for y in range(max(row - _SUPPRESSED, 0), min(row + _SUPPRESSED + 1, PATCH)):
             for x in range(max(column - _SUPPRESSED, 0), min(column + _SUPPRESSED + 1, PATCH)):

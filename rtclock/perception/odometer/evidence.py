@@ -116,7 +116,6 @@ _DEVIATIONS = 2.0  # By which a gain in fit must pass chance. That takes at leas
 _UNCOVERED_M = 0.25  # A pick so far behind its partner was hidden before, and so shows nothing.
 _POOR_FIT = 0.35  # If the rest fits no better than this, that speaks for a move too.
 _LEAST_GAIN, _CLEAR_CHANGE = 1.0, 8.0
-_FEW_PICKS, _CLEAR_TURN_RAD = 3.0, 0.04
 _SPILL = 0.02  # Of a thing's gain, which may fall outside it.
 
 
@@ -135,8 +134,8 @@ def _heaviest(p: Record, weights: Floats, radius_m: float) -> tuple[float, float
 
 
 @helper
-def world_has_moved(p: Record, moved: Floats, still: Floats, turn_rad: float) -> bool:
-    """Whether more than one thing fits a move better than it fits standing still.
+def world_has_moved(p: Record, moved: Floats, still: Floats) -> tuple[bool, bool]:
+    """Whether more than one thing fits a move better than rest, and whether none opposes it.
 
     `p` are the pairs of standing still, and `moved` is overwritten. If one thing has clearly
     moved, its pairs are struck out.
@@ -145,7 +144,7 @@ def world_has_moved(p: Record, moved: Floats, still: Floats, turn_rad: float) ->
     for k in range(p.count):
         changes[k] = max(moved[k], 0.0) - max(still[k], 0.0) + p.found[k] * (1 - still[k]) / 2
     thing, x, y = _heaviest(p, changes, _THING_M)
-    rest = squares = misfit = staying = 0.0
+    rest = squares = misfit = 0.0
     for k in range(p.count):
         dx, dy, gain = p.x[k] - x, p.y[k] - y, changes[k] - p.found[k] * (1 - still[k]) / 2
         if dx * dx + dy * dy < _THING_M * _THING_M:
@@ -153,12 +152,8 @@ def world_has_moved(p: Record, moved: Floats, still: Floats, turn_rad: float) ->
         elif not p.found[k] or p.range_m[k] < p.partner_range_m[k] + _UNCOVERED_M:
             rest, squares = rest + gain, squares + gain * gain
             misfit += p.found[k] * (_POOR_FIT - still[k])
-            staying += max(still[k], 0.0)
-    # If all that it sees is a piece of wall, and that turns, it is the sensor that has turned.
-    turned = staying < _FEW_PICKS and abs(turn_rad) > _CLEAR_TURN_RAD
-    if turned and thing - _heaviest(p, changes, _PERSON_M)[0] > _CLEAR_CHANGE:
-        return True
-    return rest + max(misfit, 0.0) > _DEVIATIONS * math.sqrt(squares) + _SPILL * thing + _LEAST_GAIN
+    needed = _DEVIATIONS * math.sqrt(squares) + _SPILL * thing + _LEAST_GAIN
+    return rest + max(misfit, 0.0) > needed, rest > -_LEAST_GAIN
 
 
 @vector_helper

@@ -58,11 +58,14 @@ ODOMETER: np.dtype = layout(
     searches=np.int64,
     keyframe=POSE,  # Where the matcher's earlier scan was taken.
     offset=POSE,  # The sensor in the keyframe's frame.
-    momentum=POSE,  # The motion at the latest scan that was not a copy.
+    lead=POSE,  # The same, unless it is parked and follows a move that is not yet proved.
+    momentum=POSE,  # The lead's motion. A copy of a scan leaves it alone.
     usual_fit=np.float64,
     blank_periods=np.float64,
     crept=POSE,  # The motion in the latest `still_scans`.
     still_scans=np.int64,
+    unrest=np.int64,  # Scans for which it has yet to see its keyframe stand still.
+    unproved=np.bool_,  # It has set off on the word of one thing, and no other has yet agreed.
     repeats=np.int64,
     beams=array(np.uint16),  # The beam behind each channel.
     steady_m=array(np.float32),  # Per channel: see find_body.
@@ -94,6 +97,8 @@ ODOMETER: np.dtype = layout(
 
 _KEYFRAME_M, _KEYFRAME_RAD = 0.7, 0.5
 _PARKING_SHARE = 0.2  # Of those, so that from a parked sensor a search reaches far every way.
+_BLIND_SUSPECT = 0.95  # Moving blind, it takes in whatever comes into view, to hold on to.
+_CLEAN_FIT = 0.7  # Noisier scans fit that much worse by chance.
 _FIT_RATE = 0.1
 _COASTING = 0.98  # The share of its speed that is kept for each scan period without sight.
 _MAX_COASTED = 10.0  # Scan periods of a gap over which motion is taken to go on.
@@ -102,6 +107,9 @@ _BENT_M = 0.05  # A scan is straightened again if the motion was out by more tha
 _WORSE = 0.9  # Of the fit.
 _JERK_RAD = 0.3  # So sudden a turn can bend a scan until no pose fits it.
 _STILL_M, STILL_SCANS = 0.008, 3  # A sensor that stays so near for so long is parked.
+# One thing alone may show that a parked sensor sets off, at no quality. Unlike a passer-by, it must
+# have stood still in the keyframe, and then move gently: so far in a scan period at most.
+_CALM_M, _CALM_SCANS, _SET_OFF_M, _GENTLE_M = 0.03, 5, 0.1, 0.06
 _TELLING_M = 0.06  # In a scan period. Slower motion bends scans too little to show their order.
 _EAGER_CONTESTS, _CONTEST_EVERY = 24, 8  # After the first, only some keyframes hold a contest.
 
@@ -117,7 +125,6 @@ def odometer_update(address: int) -> int:
         return 1
     pose, fit, motion, used = _follow(o, m)
     o.motion_x_m, o.motion_y_m, o.motion_turn_rad = motion
-    set_pose(o.momentum, motion)
     set_pose(o.crept, plus(pose_of(o.crept), 1.0, motion))
     o.still_scans += 1
     if apart_m(pose_of(o.crept), NO_MOVE, m.later.mean_range_m) > _STILL_M:
@@ -133,7 +140,9 @@ def odometer_update(address: int) -> int:
     set_pose(o.offset, pose)
     far = max(math.hypot(pose[0], pose[1]) / _KEYFRAME_M, abs(pose[2]) / _KEYFRAME_RAD)
     due = far > (_PARKING_SHARE if o.still_scans == STILL_SCANS else 1.0)
-    if (due or fit <= SUSPECT * o.usual_fit) and m.later.pick_count >= MIN_PICKS:
+    groping = o.quality == 0 and o.still_scans < STILL_SCANS and o.usual_fit > _CLEAN_FIT
+    changed = fit <= (_BLIND_SUSPECT if groping else SUSPECT) * o.usual_fit
+    if (due or changed) and m.later.pick_count >= MIN_PICKS:
         find_body(o, m, pose[2] * o.quality)
         if o.order == 0:
             copy_bytes(o.scan, m.later)
@@ -144,6 +153,8 @@ def odometer_update(address: int) -> int:
                 middle = compose(middle, hold_contest(o, m, pose, motion))
         set_pose(o.keyframe, middle)
         set_pose(o.offset, NO_MOVE)
+        set_pose(o.lead, NO_MOVE)
+        o.unrest = _CALM_SCANS if o.scans and o.still_scans > STILL_SCANS else 0
         set_pose(o.keyframe_motion, used)
         copy_bytes(o.keyframe_scan, o.scan)
         copy_bytes(m.earlier, o.scan)
@@ -161,10 +172,10 @@ def _follow(o: Record, m: Record) -> tuple[Pose, float, Pose, Pose]:
 
     That starts as the `bend` of the scan before, and is corrected until it agrees with the match.
     """
-    elapsed, before = periods_elapsed(o.scans_elapsed), pose_of(o.offset)
+    elapsed, before = periods_elapsed(o.scans_elapsed), pose_of(o.lead)
     was = motion = pose_of(o.momentum)
     parked, lever_m = o.still_scans >= STILL_SCANS, m.later.mean_range_m
-    coasted = 0.0 if parked else _COASTING * min(elapsed, _MAX_COASTED)
+    coasted = _COASTING * min(elapsed, _MAX_COASTED)
     pose = guess = compose(before, arc_end(*plus(NO_MOVE, coasted, was)))
     visible = min(m.earlier.pick_count, m.later.pick_count) >= MIN_PICKS
     match, periods, jerks = (guess, 0.0, 0.0, 0.0), elapsed, 2 * (visible and o.quality > 0)
@@ -194,13 +205,27 @@ def _follow(o: Record, m: Record) -> tuple[Pose, float, Pose, Pose]:
             jerks, bend = jerks - 1, plus(first, 2.0 * jerks - 3, (0.0, 0.0, _JERK_RAD))
         if o.order == 0 or apart_m(bend, used, lever_m) < _BENT_M:
             break
-    if parked and visible:
-        if o.order:
-            straighten(o, m, o.scan, m.later, o.order, plus(NO_MOVE, 0.0, used))
-        moved, still = stay_put(o, m, guess, wrap(pose[2] - guess[2]))
-        if not moved:
-            match, pose = still, believe(o, m, guess, still)
-            motion = bend = used = NO_MOVE
+    set_pose(o.lead, pose)
+    set_pose(o.momentum, motion)
+    if parked or o.unproved:
+        held = pose_of(o.offset) if parked else NO_MOVE
+        proved, unopposed, still_fit, still = False, False, 0.0, match
+        if visible:
+            if o.order:
+                straighten(o, m, o.scan, m.later, o.order, plus(NO_MOVE, 0.0, used))
+            proved, unopposed, still_fit, still = stay_put(o, m, held)
+        lead_m, gentle = apart_m(pose, held, lever_m), apart_m(motion, NO_MOVE, lever_m) < _GENTLE_M
+        o.unrest -= lead_m < _CALM_M
+        sets_off = unopposed & gentle & (o.unrest <= 0) & (lead_m > _SET_OFF_M) & (o.quality == 0)
+        o.unproved = not proved and (sets_off or not parked)
+        if o.unproved:
+            believe(o, m, pose, (pose, 0.0, 0.0, 0.0))  # As if it were lost.
+        elif not proved:
+            pose, motion, bend, used = believe(o, m, held, still), NO_MOVE, NO_MOVE, NO_MOVE
+            if match[1] <= still_fit:  # The lead lasts only while it fits better.
+                match = still
+                set_pose(o.lead, pose)
+                set_pose(o.momentum, motion)
     if not (o.order and match[1]):
         bend = used = motion
     set_pose(o.bend, bend)

@@ -70,15 +70,15 @@ def match_scan(o: Record, m: Record, start: Pose) -> Match:
 
 
 @helper
-def stay_put(o: Record, m: Record, pose: Pose, turn_rad: float) -> tuple[bool, Match]:
-    """Whether the match shows that a parked sensor has moved, and the match of staying put."""
+def stay_put(o: Record, m: Record, pose: Pose) -> tuple[bool, bool, float, Match]:
+    """What `world_has_moved` says, the fit of staying at `pose`, and that match less a mover."""
     grip, moved, still = view(o.grip)[0], view(o.fits)[0], view(o.fits)[1]
     (m.x_m, m.y_m, m.turn_rad), m.first_round = pose, ROUNDS - 1
     ask_matcher(m, REFINE)  # For the pairs alone.
-    measure_grip(m, grip, still)
-    has_moved = world_has_moved(m.pairs, moved, still, turn_rad)
+    whole_fit = measure_grip(m, grip, still)[0]
+    proved, unopposed = world_has_moved(m.pairs, moved, still)
     fit, noise_m2, chance = measure_grip(m, grip, moved)
-    return has_moved, (pose, fit if fit > _LOST_FIT else 0.0, noise_m2, chance)
+    return proved, unopposed, whole_fit, (pose, fit if fit > _LOST_FIT else 0.0, noise_m2, chance)
 
 
 @helper
