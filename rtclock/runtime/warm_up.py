@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from rtclock.building.door_map import DoorMap
+from rtclock.building.routes import Routes
 from rtclock.cadence import Cadence
 from rtclock.engine.background import copy_if_idle
 from rtclock.engine.engine import Engine
@@ -72,6 +73,7 @@ def compile_schedule() -> None:
 
 def compile_doors() -> None:
     DoorMap().update(Scan(np.ones(1, np.float32), np.zeros(1), 0.0, 0), None)
+    Routes(DoorMap(), {0: (0, 0)}).best(0, 0, 0.0)
 
 
 def compile_learners() -> None:

@@ -45,7 +45,7 @@ def example(name):
         )
         exec(code, names)
     else:
-        file = {"follow_wall": "wall_follower.py", "run_errands": "door_trips.py"}[name]
+        file = {"follow_wall": "wall_follower.py", "head_for": "deliveries.py"}[name]
         names = runpy.run_path(ROOT / "examples" / file)
     return names[name], names.get("ZONES", {})
 

@@ -16,7 +16,7 @@ from rtclock.scans import full_circle
 from tests.runtime import driving
 from tests.runtime.driving import ANGLES_RAD, TICK_S, TROUBLES, Drive, Story, example
 
-LAWS = ("creep", "follow_wall", "run_errands")
+LAWS = ("creep", "follow_wall", "head_for")
 SERIAL = ("ld06", "rplidar-express", "ydlidar", "lds01", "hokuyo")
 SOURCES = {
     "rows": driving.play_rows,

@@ -47,7 +47,7 @@ def failure(fault, **settings):
 
 @pytest.mark.parametrize(
     ("file", "name", "stop_m"),
-    [("wall_follower.py", "follow_wall", 0.4), ("door_trips.py", "run_errands", 0.5)],
+    [("wall_follower.py", "follow_wall", 0.4), ("deliveries.py", "head_for", 0.6)],
 )
 def test_the_examples_pass_at_their_stopping_distances(file, name, stop_m):
     law = runpy.run_path(ROOT / "examples" / file)[name]
