@@ -1,4 +1,4 @@
-"""The rules of `PeriodLearner` (docs/oscillators.md), with a tick counter for its oscillators.
+"""The rules of `PeriodLearner`, from its docstring, with a tick counter for its oscillators.
 
 That the two act alike shows that the oscillators are one way to count, and no more.
 """

@@ -56,3 +56,8 @@ def test_a_log_is_rewritten_and_drawn_but_not_replayed(tmp_path):
     assert len(rtclock.read_recording(tmp_path / "new.mcap")) == 61
     with pytest.raises(rtclock.InputError, match=r"is from rtclock .* only that can replay it"):
         rtclock.replay(FILES / "run.mcap")
+
+
+def test_scans_keep_where_their_sensor_sat_and_how_it_turned():
+    recording = rtclock.read_recording(FILES / "mounted_scans.npz")
+    assert (recording.offset_m, recording.spin) == ((0.2, -0.1), (0.5, True))

@@ -55,3 +55,9 @@ def test_a_state_learned_on_both_built_in_tasks_resumes_whole():
     assert (engine.snapshot().episodes, engine.snapshot().correct) == (177, 169)
     assert engine.period_learner.period == pytest.approx(300.2051854)
     assert engine.agent.weights.sum() == pytest.approx(16.9104456)
+
+
+def test_a_state_keeps_a_schedule_with_the_region_that_it_was_learned_on():
+    engine = door_engine()
+    engine.resume(FILES / "zone_state.npz")
+    assert engine.schedules["door"].probability([1121.0, 1124.0]).round().tolist() == [1, 0]

@@ -35,7 +35,7 @@ TROUBLES = (*SENSOR_TROUBLES, "gap", "unplugged", "restart", "overrun", "none")
 
 @cache
 def example(name):
-    """A law as users find it, and the zones that it needs."""
+    """A law as users find it."""
     if name == "creep":
         code, names = (
             re.search(r"(?s)```python\n(.*?)\nsimulation =", (ROOT / "docs/laws.md").read_text())[
@@ -47,7 +47,7 @@ def example(name):
     else:
         file = {"follow_wall": "wall_follower.py", "head_for": "deliveries.py"}[name]
         names = runpy.run_path(ROOT / "examples" / file)
-    return names[name], names.get("ZONES", {})
+    return names[name]
 
 
 class Story:
@@ -105,9 +105,9 @@ class Story:
 class Drive:
     """Keeps the outputs that the link was last told, for each tick."""
 
-    def __init__(self, law, zones=None, story=None, **settings):
+    def __init__(self, law, story=None, **settings):
         self.engine = rtclock.Engine(
-            tick_s=TICK_S, learners=[], zones=zones or {}, motion=False, **settings
+            tick_s=TICK_S, learners=[], motion=False, **settings
         )
         self.law, self.story, self.slot, self.starts = law, story, 0, 0
         self.outputs, self.history = [0.0] * 8, []

@@ -37,7 +37,7 @@ SLOWING = [("gap", 0.3), ("none", 0.1), ("gap", 0.5), ("none", 0.1)] + [
 
 def played(source, law, before, after, seed=0):
     story = Story(before, after, seed)
-    drive = Drive(*example(law), story)
+    drive = Drive(example(law), story)
     turn_s = SOURCES[source](story, drive)
     drive.until(story.end_s)
     return story, drive, turn_s
@@ -104,7 +104,7 @@ def scene(range_m=3.0, **beams):
 
 
 def started(law=None, angles_rad=ANGLES_RAD, **settings):
-    return Drive(law or example("creep")[0], **settings).start(ScanFeed(angles_rad))
+    return Drive(law or example("creep"), **settings).start(ScanFeed(angles_rad))
 
 
 @pytest.mark.parametrize("unknown", [{"at_1": math.nan}, {"to_2": math.nan}, {"to_2": 0.0}])
@@ -132,7 +132,7 @@ def test_flipped_bits_from_an_ld06_neither_hide_a_wall_nor_stop_the_robot_for_lo
 
 def test_a_noise_free_robot_at_rest_can_still_start():
     robot = rtclock.SimulatedRobot(people=0, noise_m=0, dropout=0)
-    simulation = rtclock.Simulation(robot, example("creep")[0].with_params(speed=0))
+    simulation = rtclock.Simulation(robot, example("creep").with_params(speed=0))
     simulation.run(5)
     assert simulation.snapshot().faults == ()
     simulation.set(speed=0.3)
@@ -158,7 +158,7 @@ def test_no_run_of_gaps_takes_the_limit_to_a_second():
 
 def test_a_source_that_knows_it_is_disconnected_stops_the_law_at_once():
     with rtclock.PushedSource() as source:
-        drive = Drive(*example("creep")).start(source.feed).show(scene(), 5, gap_s=0.05)
+        drive = Drive(example("creep")).start(source.feed).show(scene(), 5, gap_s=0.05)
         assert drive.outputs[0] > 0
     drive.until((drive.slot + 2) * TICK_S)
     assert drive.history[-1][1:] == (0, 0, Fault.STALE_SCANS)
@@ -167,7 +167,7 @@ def test_a_source_that_knows_it_is_disconnected_stops_the_law_at_once():
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("degrees", [-35, -5, 0, 5, 35])
 def test_the_examples_watch_the_robots_whole_width(law, degrees):
-    drive = Drive(*example(law)).start(ScanFeed(ANGLES_RAD)).show(scene(), 3)
+    drive = Drive(example(law)).start(ScanFeed(ANGLES_RAD)).show(scene(), 3)
     assert drive.outputs[0] > 0
     assert drive.show(scene(**{f"at_{degrees}": 0.38}), 2).outputs[0] == 0
 
