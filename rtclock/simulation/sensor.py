@@ -164,7 +164,10 @@ def advance_robot(
     while turns_left > _ROUNDING_TURNS:
         phase = 1.0 if s.phase + turns_left > 1.0 - _ROUNDING_TURNS else s.phase + turns_left
         turns_left -= phase - s.phase
-        first, stamp_ns = s.measured, end_ns - math.trunc(max(0.0, turns_left) / s.scan_hz * 1e9 + 0.5)
+        first, stamp_ns = (
+            s.measured,
+            end_ns - math.trunc(max(0.0, turns_left) / s.scan_hz * 1e9 + 0.5),
+        )
         _measure(s, phase)
         if sectors_ring:
             sectors, turn_m = bytes_at(sectors_ring, 0), view(s.turn_m)

@@ -106,9 +106,7 @@ class Drive:
     """Keeps the outputs that the link was last told, for each tick."""
 
     def __init__(self, law, story=None, **settings):
-        self.engine = rtclock.Engine(
-            tick_s=TICK_S, learners=[], motion=False, **settings
-        )
+        self.engine = rtclock.Engine(tick_s=TICK_S, learners=[], motion=False, **settings)
         self.law, self.story, self.slot, self.starts = law, story, 0, 0
         self.outputs, self.history = [0.0] * 8, []
 
