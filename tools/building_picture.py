@@ -43,7 +43,7 @@ def main() -> None:
     axes = figure.subplots()
     draw_floor(axes, courier.doors)
     for label in axes.texts:
-        label.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1})
+        label.set_text(label.get_text().replace(" ", "\n", 1))
     styles = [("The shortest way", "--", "C1"), ("rtclock's way", "-", "C0")]
     for way, (name, line, colour) in zip(two_ways(courier, building), styles, strict=True):
         points = np.array([building.waypoints[each] for each in way.waypoints])
