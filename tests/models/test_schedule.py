@@ -233,3 +233,22 @@ def test_a_real_office_door_shows_its_day_and_week(data):
         fed(times_s[today], lambda _, today=today: values[today], schedule)
     assert schedule.periods == [DAY_S, WEEK_S]
     assert np.mean(errors[60:]) < 0.8 * values[60 * 1440 :].var()
+
+
+def test_a_robot_that_leaves_as_the_door_opens_names_the_period_and_not_a_part_of_it():
+    schedule = Schedule()
+    for cycle in range(1, 30):
+        times_s = 20 * cycle + np.arange(-4.99, 0.1, 0.1)
+        schedule.observe(times_s, times_s % 20 < 4)
+        if cycle >= 14:
+            assert schedule.periods == pytest.approx([20], rel=0.01), cycle
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_rhythm_that_begins_after_the_memory_has_filled_is_found(frozen):
+    schedule, changes_s = Schedule(), np.cumsum(np.random.default_rng(0).exponential(10, 520))
+    schedule.observe(changes_s, np.arange(520) % 2, holds=True)
+    times_s = changes_s[-1] + np.arange(1, 40 * 20, 0.5)
+    schedule.observe(times_s, times_s % 20 < 4)
+    schedule.frozen = frozen
+    assert schedule.periods == pytest.approx([20], rel=0.01)

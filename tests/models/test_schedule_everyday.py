@@ -225,3 +225,12 @@ def test_times_are_taken_as_people_hold_them_and_answered_in_kind(form):
     ahead_s = ahead if isinstance(ahead, float) else pd.Timedelta(ahead).total_seconds()
     assert ahead_s == pytest.approx(plain.next_opening(times_s[-1]).time_s - times_s[-1], abs=0.01)
     assert isinstance(ahead, float) == isinstance(last, float | np.int64) or type(last) is int
+
+
+def test_a_shop_that_closed_early_is_not_expected_to_open_again_that_evening():
+    days = np.flatnonzero(np.arange(47) % 7 < 5).repeat(2)
+    minutes = np.random.default_rng(0).normal([540, 1020] * 35, 8)
+    minutes[-1] = 1002
+    schedule, times_s = Schedule(), MONDAY_S + days * DAY_S + 60 * minutes
+    schedule.observe(times_s, [True, False] * 35, holds=True)
+    assert schedule.probability(times_s[-1] + np.arange(0, HOUR_S, 30)).max() < 0.02

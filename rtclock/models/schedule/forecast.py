@@ -53,13 +53,14 @@ from rtclock.models.schedule.state import (
     f32,
     f64,
     fade,
+    floats,
     rescale,
 )
-from rtclock.primitives.block import Record
+from rtclock.primitives.block import Record, layout
 from rtclock.primitives.jit import vector_helper
 from rtclock.primitives.memory import copy_bytes, stack_record
 
-_EXCESS, _ECHO_SAY, _ECHO_CHANCE, _ECHO_OPENINGS = range(4)  # Rows of `near`.
+_EXCESS, _FADING, _LEVEL, _ECHO_SAY, _ECHO_CHANCE, _ECHO_OPENINGS = range(6)  # Rows of `near`.
 _FIRST_CYCLE_S = 60.0  # What it expects of a door that it has not seen.
 # How often the state is drawn anew from a clock's level: from twice a second to once in 48 days.
 _PACES_HZ = 2.0 * 0.5 ** np.arange(PACES)
@@ -72,17 +73,22 @@ _PAUSE = 6.0  # cycles
 _REGULARITY = 0.85
 _STEPS = 12  # along a stay, to score a clock
 _WAVE_COST = 3.0  # The log-likelihood that a wave gains from having seen the stays beforehand.
-_NEGLIGIBLE = 0.02  # weight
+_NEGLIGIBLE, _HOPELESS = 0.02, 1e-5  # weights: after the present stay, and before it
 _LOST = 0.25  # The variance, in cycles squared, at which a rhythm has lost half of its say.
 PROVEN = 6.0  # log odds
 LEAST_STRENGTH = 0.03  # of the variance, for a period to be named
 _DAWN_S = 3600.0
-_SHAKEN_STAYS = 4
-_ECHOES, _ECHO_NODES = 100, 3 * NODES // 4
+_SHAKEN_STAYS, _SEEKING_STAYS = 4, 32  # between fits
+_ECHOES, _ECHO_NODES = 50, 3 * NODES // 4
 _ECHO_KEPT = 0.99  # from one echo to the next older
 _ALIKE = 0.25  # The SD of a microstimulus of the last stay's length, as a share of it.
 _ECHO_DOUBT, _ECHO_BLUR, _TRUST_BLUR = 2.0, 1.0, 12.0  # echoes, nodes and nodes
 _REHEARSALS = 128  # stays
+# On the stack, where the compiler can tell that writing to them changes nothing else.
+_RHYTHM_WORK = layout(**dict.fromkeys(("places", "widths", "says", "levels"), floats(NODES)))
+_NEAR_WORK = layout(
+    **dict.fromkeys(("places", "says", "levels", "chances", "echoes"), floats(NODES))
+)
 
 
 @vector_helper
@@ -163,6 +169,7 @@ def _take_in(s: Record, stay: int) -> None:
         if r.period_s and stay >= r.born:
             s.scores[CLOCKS + k] = follow(s, r, stay, learns * awake(s, r, level))
     _weigh(s, s.weights, 0.0)
+    shaken = (s.settled + 1) * (stay + 1 >= s.settled + _SEEKING_STAYS)
     fresh = 1.0 if stay + 1 == s.doubted else _RELAPSE
     for k in range(FORECASTERS):
         r = rhythm_at(s, k - CLOCKS)
@@ -174,7 +181,9 @@ def _take_in(s: Record, stay: int) -> None:
             s.weights[k] += (fresh if k == CALENDAR else 1.0 if born else _SURPRISE) * s.priors[k]
             if s.leads[k] > 2 * PROVEN:
                 s.weights[k] += _RETURN * s.weights[CALENDAR]
-                s.shaken |= s.weights[CALENDAR] > 0.5 and stay + 1 >= s.settled
+                shaken = stay + 2
+    if not s.shaken and s.weights[CALENDAR] > 0.5 and stay + 1 >= s.settled:
+        s.shaken = shaken
     for clock in range(CLOCKS):
         for k in range(PACES):
             s.habits[clock, k] += (s.paces[clock, k] - s.habits[clock, k]) / (stay * _HABIT + 2.0)
@@ -198,32 +207,28 @@ def read_levels(s: Record, count: int, rows: int) -> None:
     """Fill `levels` for `at_s`, as if nothing were known of the state now. OPENINGS need 2 rows."""
     chord = s.weights_now[CHORD]
     read_clocks(s, count, as_int(CLOCKS if chord else CHORD))
-    levels, churn, calendar = s.levels, s.rows[4], 1.0 - chord
+    levels, churn, calendar, w = s.levels, s.rows[4], 1.0 - chord, stack_record(_RHYTHM_WORK)
     for k in range(count):
-        a, b = levels[CALENDAR, k], levels[CHORD, k] if chord else f32(0)
-        levels[CHANCE, k] = calendar * a + chord * b
-        if rows > 1:
-            churn[k] = _churn_hz(s, s.at_s[k], f64(a))
-            levels[OPENINGS, k] = calendar * churn[k] + chord * s.pace_hz[CHORD] * b * (1.0 - b)
+        levels[CHANCE, k] = f32(calendar) * levels[CALENDAR, k] + f32(chord) * levels[CHORD, k]
+    for k in range(count * (rows > 1)):
+        churn[k], b = _churn_hz(s, s.at_s[k], f64(levels[CALENDAR, k])), levels[CHORD, k]
+        levels[OPENINGS, k] = calendar * churn[k] + chord * s.pace_hz[CHORD] * b * (1.0 - b)
     for each in range(RHYTHMS):
         r, weight = rhythm_at(s, each), s.weights_now[CLOCKS + each]
         if not weight:
             continue
-        phases, widths, says = s.rows[1], s.rows[2], s.rows[3]
         for k in range(count):  # Apart from the look-ups, so that it uses vector instructions.
-            variance = wander(r, abs(s.at_s[k] - s.now_s) * (1.0 / r.period_s))
-            phases[k], widths[k] = phase_at(s, r, s.at_s[k]), variance
-        for k in range(count):
-            says[k] = weight * awake(s, r, f64(levels[CALENDAR, k]))
-        for k in range(count):
-            lost = widths[k] * f32(1 / _LOST)
-            says[k] /= f32(1) + lost * lost
-            widths[k] = width_of(widths[k])
+            variance = f32(wander(r, abs(s.at_s[k] - s.now_s) * (1.0 / r.period_s)))
+            lost, say = variance * f32(1 / _LOST), weight * awake(s, r, f64(levels[CALENDAR, k]))
+            w.says[k], w.widths[k] = f32(say) / (f32(1) + lost * lost), width_of(variance)
+            w.places[k] = phase_at(s, r, s.at_s[k])
         for row in range(rows):
             table, target = r.outlook[row], levels[CHANCE + row]
-            plain, unit = (churn, 1.0 / r.period_s) if row else (levels[CALENDAR], 1.0)
+            plain, unit = (churn, f32(1 / r.period_s)) if row else (levels[CALENDAR], f32(1))
             for k in range(count):
-                target[k] += says[k] * (unit * look_ahead(table, phases[k], widths[k]) - plain[k])
+                w.levels[k] = look_ahead(table, w.places[k], w.widths[k])
+            for k in range(count):
+                target[k] += w.says[k] * (unit * w.levels[k] - plain[k])
 
 
 @vector_helper
@@ -233,24 +238,35 @@ def _node_of(s: Record, ahead_s: float) -> float:
 
 
 @vector_helper
+def _kept(now: float, then: float) -> float:
+    """Each rise or fall of the level takes with it a part of what the last sight says."""
+    top = f32(then > now)
+    return abs(top - then) / (abs(top - now) + f32(1e-9))
+
+
+@vector_helper
 def read_forecast(s: Record, count: int, rows: int) -> None:
     """`read_levels`, with what the last sight and the echo add."""
     read_levels(s, count, rows)
-    near, levels, nodes = s.near, s.levels, s.rows[1]
+    near, levels, w = s.near, s.levels, stack_record(_NEAR_WORK)
     for k in range(count):
         ahead_s = s.at_s[k] - s.now_s
-        nodes[k] = clip(_node_of(s, ahead_s) if ahead_s >= 0 else f64(NODES), 0.0, NODES - 1e-3)
+        w.places[k] = clip(_node_of(s, ahead_s) if ahead_s >= 0 else f64(NODES), 0.0, NODES - 1e-3)
     for k in range(count):
-        at = np.uint32(nodes[k])
-        part, level = nodes[k] - f32(at), levels[CHANCE, k]
-        say = near[_ECHO_SAY, at]
-        excess = near[_EXCESS, at] + part * (near[_EXCESS, at + 1] - near[_EXCESS, at])
+        at = np.int32(w.places[k]) & (NODES - 1)
+        part, say = w.places[k] - f32(at), near[_ECHO_SAY, at]
+        excess = near[_EXCESS, at] * (f32(1) - part * near[_FADING, at])
         echo = near[_ECHO_CHANCE, at] + part * (near[_ECHO_CHANCE, at + 1] - near[_ECHO_CHANCE, at])
-        chance = clip(f64(level + excess), 0.0, 1.0)
-        levels[CHANCE, k] = clip(chance + say * (echo - chance), 0.0, 1.0)
-        if rows > 1:
-            openings = levels[OPENINGS, k] * (1.0 - chance) / (1.0 + SUREST - level)
-            levels[OPENINGS, k] = openings + say * (near[_ECHO_OPENINGS, at] - openings)
+        w.says[k], w.chances[k], w.echoes[k], w.levels[k] = say, excess, echo, near[_LEVEL, at]
+    for k in range(count):
+        level = levels[CHANCE, k]
+        chance = clip(f64(level + w.chances[k] * _kept(w.levels[k], level)), 0.0, 1.0)
+        levels[CHANCE, k] = clip(chance + w.says[k] * (w.echoes[k] - chance), 0.0, 1.0)
+        w.levels[k], w.chances[k] = level, chance
+    for k in range(count * (rows > 1)):
+        openings = levels[OPENINGS, k] * (1.0 - w.chances[k]) / (1.0 + SUREST - w.levels[k])
+        echo = near[_ECHO_OPENINGS, int(w.places[k])]
+        levels[OPENINGS, k] = openings + w.says[k] * (echo - openings)
 
 
 @vector_helper
@@ -272,11 +288,11 @@ def _listen_for_echo(s: Record, present: int) -> None:
         other_s = s.start_s[past] - s.start_s[past - 1]
         unlike = 2.0 * (other_s - before_s) / (_ALIKE * (other_s + before_s) + 1e-9)
         weight = recency * (fade(f32(0.5 * unlike * unlike)) + 0.05)
-        for stay in range(past, present):
+        for stay in range(np.uint32(past), present):
             node = _node_of(s, s.end_s[stay] - from_s)
             last = node >= _ECHO_NODES or not s.joined[stay + 1] or stay + 1 == present
             row = ends if last else closes if s.is_open[stay] else opens
-            at = int(clip(node, 0.0, float(_ECHO_NODES)))
+            at = np.uint32(clip(node, 0.0, float(_ECHO_NODES)))
             row[at] += weight
             if last:
                 closes[at] += weight * s.is_open[stay]
@@ -306,7 +322,8 @@ def _prepare(s: Record, present: int, now_s: float) -> None:
     _score_clocks(s, s.paces_now, present, now_s)
     for k in range(RHYTHMS):
         r = rhythm_at(s, k)
-        if s.weights[CLOCKS + k]:
+        s.weights_now[CLOCKS + k] *= s.weights[CLOCKS + k] > _HOPELESS
+        if s.weights_now[CLOCKS + k]:
             copy_bytes(r.belief_now, r.belief)
             entering = enter(s, r, r.belief_now[:], present)
             dwelling = dwell(s, r, r.belief_now[:], present, now_s)
@@ -319,11 +336,8 @@ def _prepare(s: Record, present: int, now_s: float) -> None:
     s.now_s, s.scale_s = now_s, clip(now_s - s.start_s[present], s.cycle_s, math.inf)
     s.step_s, excess, kept = s.scale_s / BINS, s.near[_EXCESS], s.rows[0]
     for k in range(NODES):
-        s.at_s[k], excess[k], kept[k] = (
-            now_s + s.scale_s * k / (NODES - k),
-            0,
-            s.scale_s * k / (NODES - k),
-        )
+        ahead_s = s.scale_s * k / (NODES - k)
+        s.at_s[k], excess[k], kept[k] = now_s + ahead_s, 0, ahead_s
     for clock in range(CLOCKS):
         below = 0.0
         for each in range(PACES):
@@ -338,19 +352,17 @@ def _prepare(s: Record, present: int, now_s: float) -> None:
         r, weight = rhythm_at(s, each), f32(s.weights_now[CLOCKS + each])
         for k in range(NODES * (weight > 0)):
             excess[k] += weight * fade(f32(r.refresh / r.period_s) * kept[k])
-    for each in range(RHYTHMS):
-        r = rhythm_at(s, each)
-        if s.weights_now[CLOCKS + each]:
+        if weight:
             s.step_s = clip(r.period_s / BINS, 0.0, s.step_s)
             prepare_outlook(s, r)
     read_levels(s, as_int(NODES), as_int(1))
-    # Each rise or fall of the level takes with it a part of what the last sight says.
     level = s.levels[CHANCE]
     left = (s.is_open[present] * 1.0 - level[0]) / excess[0]
     for k in range(NODES):
-        now, then = f64(level[k]), f64(level[k + (k < NODES - 1)])
+        s.near[_LEVEL, k], s.near[_FADING, k] = level[k], f32(1) - excess[k + 1] / excess[k]
+    for k in range(NODES):
         excess[k] *= left
-        left *= clip((1.0 - then) / (1.0 - now) if then > now else then / now, 0.0, 1.0)
+        left *= _kept(level[k], level[k + (k < NODES - 1)])
         left *= abs(left) > 1e-6
     _listen_for_echo(s, present)
 
@@ -438,13 +450,15 @@ def bring_up_to_date(s: Record) -> None:
     """Fit, follow the stays that came since, and forecast from the last sight.
 
     If a proven forecaster has lost the lead, the world has changed, so it fits to newer stays.
+    It does so too, less often, while nothing leads the calendar.
     """
     present = s.stays - 1 if s.stays else 0
-    newest = present - (present - s.settled) % _SHAKEN_STAYS
     if s.fitted_frozen != s.frozen:
         s.fitted = 0
-    s.shaken &= s.fitted > 0
+    s.shaken *= s.fitted > 0
     while not s.fitted or s.followed < present or not s.prepared:
+        since = present + 1 - s.shaken
+        newest = present - since % (_SHAKEN_STAYS if since < _SEEKING_STAYS else _SEEKING_STAYS)
         end = newest if s.shaken and not s.frozen else s.settled
         if s.fitted != end + 1:
             _fit(s, end)

@@ -37,7 +37,10 @@ _CLOSE = 3.0  # times the usual gap
 _RESTLESS = 0.6  # Looks that tell nothing of the next one have 1.
 _UNEVEN_PAIRS = 4.0
 _PAIRS_KEPT = 1 - 1 / 256
-REFIT_STAYS, _GROWTH = 64, 1 / 8  # The model is fitted again after so many, or this share more.
+# The model is fitted again when the stays have grown by a share, which rises with their number, or
+# when a share of their time is new. Once they half fill the memory, it waits until they fill it.
+_GROWTH, _NEW_TIME = 1 / 8, 0.6
+_FROZEN_STAYS = 64  # that it follows, after those that it learned from
 _LONGEST_HOLD_S = 60 * DAY_S  # The calendar forgets most of what is older.
 
 _WORKDAYS, _WEEKENDS, _LAST_DAY = 7, 8, 9  # Tallies, after those of the days from Thursday on.
@@ -237,8 +240,8 @@ def _hides_nothing(s: Record, gap_s: float, was_open: int, changed: bool) -> boo
 @vector_helper
 def _make_room(s: Record) -> None:
     """Forget the oldest stays or, if frozen, the oldest of those that came since."""
-    first = s.settled if s.frozen and s.settled < STAYS - REFIT_STAYS // 2 else 0
-    count = REFIT_STAYS // 2 if s.frozen else REFIT_STAYS
+    first = s.settled if s.frozen and s.settled < STAYS - _FROZEN_STAYS // 2 else 0
+    count = _FROZEN_STAYS // 2 if s.frozen else STAYS // 2
     s.stays -= count
     for k in range(first, s.stays):
         s.start_s[k], s.end_s[k] = s.start_s[k + count], s.end_s[k + count]
@@ -246,7 +249,7 @@ def _make_room(s: Record) -> None:
         s.joined[k] = s.joined[k + count] and k > first
     if s.doubted > first:
         s.doubted = int(clip(float(s.doubted - count), float(first), float(STAYS)))
-    s.fitted, s.settled = 0, first if first or (s.frozen and not s.settled) else s.stays - 1
+    s.fitted, s.settled = 0, first if first or (s.frozen and not s.settled) else s.stays - s.frozen
 
 
 @vector_helper
@@ -266,13 +269,14 @@ def observe(s: Record, time_s: float, is_open: bool) -> None:
         _tally(s, clip(s.last_s, time_s - _LONGEST_HOLD_S, time_s), start_s, was_open)
     _tally(s, from_s, time_s, is_open)
     if changed or not joined:
-        if s.stays == STAYS or (s.frozen and s.stays > s.settled + REFIT_STAYS):
+        if s.stays == STAYS or (s.frozen and s.stays > s.settled + _FROZEN_STAYS):
             _make_room(s)
         new = s.stays
         s.start_s[new], s.end_s[new], s.vague_s[new] = start_s, time_s, vague_s
         s.is_open[new], s.joined[new], s.stays = is_open, joined, new + 1
-        due = new - s.settled >= clip(_GROWTH * s.settled, 1.0, float(REFIT_STAYS))
-        due |= start_s - s.start_s[s.settled] > 2 * _GROWTH * abs(start_s - s.start_s[0])
+        due = new - s.settled >= int(s.settled * (_GROWTH + s.settled / STAYS))
+        due &= s.settled < STAYS // 2
+        due |= start_s - s.start_s[s.settled] > _NEW_TIME * abs(start_s - s.start_s[0])
         if due and not s.frozen:
             s.fitted, s.settled = 0, new
     s.last_s, s.held, s.prepared = time_s, s.holds, False

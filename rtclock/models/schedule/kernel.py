@@ -154,10 +154,10 @@ def _list_periods(s: Record) -> None:
         rhythms += s.weights_now[CLOCKS + k]
     r, sure = rhythm_at(s, best), rhythms + s.weights_now[CHORD] > 0.5
     if sure and s.weights_now[CHORD] > rhythms:
-        for k in range(2, 2 + 3 * s.waves):
+        for k in range(1, 1 + 3 * s.waves):
             power += s.chord[k] ** 2
         for k in range(s.waves * (s.leads[CHORD] > PROVEN)):
-            share = (s.chord[2 + 3 * k] ** 2 + s.chord[3 + 3 * k] ** 2) / power
+            share = (s.chord[1 + 3 * k] ** 2 + s.chord[2 + 3 * k] ** 2) / power
             _name(s, 1.0 / s.wave_hz[k], share * s.chord_strength)
     elif sure and s.leads[CLOCKS + best] + math.log(s.priors[CLOCKS + best]) > PROVEN:
         _name(s, r.period_s, r.strength)

@@ -90,6 +90,13 @@ class Schedule(Learner):
         s["timezone"] = list(str(name or "").encode().ljust(s["timezone"].size, b"\0"))
         s["fitted"] = 0
 
+    @Learner.frozen.setter  # type: ignore[attr-defined]
+    def frozen(self, frozen: bool) -> None:
+        s = self.block
+        if frozen and not s["frozen"]:  # What it has seen since the last fit counts as learned.
+            s["settled"], s["fitted"] = max(s["stays"] - 1, 0), 0
+        s["frozen"] = bool(frozen)
+
     def doubt(self) -> None:
         """Keep what it has learned, but trust none of it until new observations bear it out."""
         s = self.block
@@ -123,7 +130,7 @@ class Schedule(Learner):
         values = times_s.ravel()
         if schedule_ask(self.block.bytes, serve, job, values, states, bool(holds)) != SERVED:
             raise bad_time(argument, values[~(np.abs(values) <= MAX_TIME_S)][0].item())
-        return values.reshape(times_s.shape) if times_s.ndim else values[0]
+        return values if times_s.ndim == 1 else values.reshape(times_s.shape)[()]
 
     def probability(self, times_s: Any) -> Any:
         """The chance of "open" at each time, in the same shape. 0.5 before any observation."""

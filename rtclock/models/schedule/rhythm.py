@@ -164,8 +164,9 @@ def _shape(s: Record, r: Record) -> None:
             profile[k] = clip(f64(profile[k] + near_open[k] / (near[k] + prior)), 0.0, 1.0)
     doubt = SUREST + 0.2 / (r.seen_bins + _FIRST_BINS)
     rescale(profile, 1.0 - 2.0 * doubt, doubt)
-    for k in range(2 * BINS + 2):
-        r.profile[k] = profile[k & _LAST_BIN]
+    for k in range(BINS):
+        r.profile[k] = r.profile[k + BINS] = profile[k]
+    r.profile[-2], r.profile[-1] = profile[0], profile[1]
     forced = room = mean = square = 0.0
     for k in range(BINS):
         now = f64(r.profile[k])
@@ -285,9 +286,8 @@ def prepare_outlook(s: Record, r: Record) -> None:
 
 @vector_helper
 def _at(table: np.ndarray, phase: float) -> float:
-    whole = np.int32(phase)
-    at = np.uint32(whole & _LAST_BIN)
-    return table[at] + (phase - whole) * (table[at + np.uint32(1)] - table[at])
+    at = int(phase) & _LAST_BIN
+    return table[at] + (phase - np.floor(phase)) * (table[at + 1] - table[at])
 
 
 @vector_helper

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rtclock.errors import InputError
 from rtclock.models.learner import Bounds
-from rtclock.models.schedule.history import DAILY_TERMS, REFIT_STAYS, WEEKLY_TERMS
+from rtclock.models.schedule.history import DAILY_TERMS, WEEKLY_TERMS
 from rtclock.models.schedule.state import DAY_S, MAX_TIME_S, SCHEDULE, SLOTS, STAYS, TERMS, WATCHES
 from rtclock.primitives.block import Block
 
@@ -30,7 +30,7 @@ def check_loaded(block: Block) -> None:
     stays = block["stays"]
     start_s, end_s, joined = (block[name][:stays] for name in ("start_s", "end_s", "joined"))
     for name, wrong in {
-        "settled": not 0 <= max(stays - 1, 0) - block["settled"] <= 2 * REFIT_STAYS,
+        "settled": not 0 <= max(stays - 1, 0) - block["settled"] <= STAYS,
         "doubted": block["doubted"] > stays,
         "end_s": (end_s < start_s).any(),
         "last_s": stays and block["last_s"] != end_s[-1],

@@ -55,11 +55,13 @@ _PERIOD_ERROR = 0.7  # cycles over the stays, if there were only one
 _PRIOR, _NEW_PRIOR = 0.06, 0.006  # For each cycle: of a rhythm in all the stays, and in the latest.
 _SIGNIFICANT, _OVERTONE = 4.0, 2.0  # The log odds that a wave needs, and an overtone's start.
 _HELD_BACK = 0.1
-_WEAKEST_CHORD, _MARGIN = 0.35, 0.05  # shares of the variance
-_WAVE_DOUBT = 0.01  # The precision of a wave's height, in log odds, before any evidence.
+_WEAKEST_CHORD, _MARGIN = 0.2, 0.1  # shares of the variance
+# The precision of a wave's height, in log odds, before any evidence. A few looks are often parted
+# perfectly by a lone wave, and if it were free to grow, only the looks at its edges would tune it.
+_WAVE_DOUBT, _LONE_DOUBT = 0.1, 0.5
 _ASLEEP = 0.1  # of the liveliest
 GOLDEN = 0.618034
-_UNKNOWNS = 2 + 3 * WAVES  # A constant and a trend; each wave's cosine, sine and frequency.
+_UNKNOWNS = 1 + 3 * WAVES  # A constant; each wave's cosine, sine and frequency.
 SEARCH = layout(
     points=np.int64,
     middle_s=np.float64,
@@ -130,10 +132,9 @@ def read_clocks(s: Record, count: int, clocks: int) -> None:
     if clocks <= CHORD:
         return
     for k in range(count):
-        place = clip((s.at_s[k] - s.wave_origin_s) / s.wave_span_s, -0.5, 0.5)
-        odds[k] = s.chord[0] + s.chord[1] * place
+        odds[k] = s.chord[0]
     for wave in range(s.waves):
-        hz, across, along = s.wave_hz[wave], f32(s.chord[2 + 3 * wave]), f32(s.chord[3 + 3 * wave])
+        hz, across, along = s.wave_hz[wave], f32(s.chord[1 + 3 * wave]), f32(s.chord[2 + 3 * wave])
         for k in range(count):
             turns = (s.at_s[k] - s.wave_origin_s) * hz
             turn = f32(turns - np.floor(turns))
@@ -146,7 +147,9 @@ def read_clocks(s: Record, count: int, clocks: int) -> None:
 def looks_in(s: Record, stay: int) -> float:
     """How many independent looks a stay is worth."""
     rate_hz = _LOOKS_A_CYCLE / s.cycle_s
-    gap_s = abs(s.start_s[stay] - s.end_s[stay - 1]) if stay else math.inf
+    # A change that is seen in a glimpse says as much of the state after it as of the one before.
+    first = stay - 1 if stay > 1 and s.joined[stay] and not s.joined[stay - 1] else stay
+    gap_s = abs(s.start_s[first] - s.end_s[first - 1]) if first else math.inf
     watched = clip((s.end_s[stay] - s.start_s[stay]) * rate_hz, 0.0, _HEAVIEST_STAY)
     return watched + clip(gap_s * rate_hz, 0.0, 1.0) + 1e-3
 
@@ -182,7 +185,7 @@ def _sample(s: Record, w: Record, first: int, end: int) -> bool:
             time_s = s.start_s[stay] + length_s * (k + stay * GOLDEN % 1.0) / count
             w.places[at], w.looks[at] = (time_s - w.middle_s) / w.span_s, looks / count
             w.states[at], w.points = s.is_open[stay], at + 1
-            w.slopes[0, at], w.slopes[1, at] = 1, w.places[at]
+            w.slopes[0, at] = 1
     return True
 
 
@@ -221,7 +224,8 @@ def _take_peak(s: Record, w: Record) -> tuple[float, float, bool]:
         clip(1.0 / (LONGEST_PERIOD_S * cell_hz), _FEWEST_CYCLES * _CELLS_A_CYCLE, float(CELLS))
     )
     best, best_hz, best_odds, new = 0, 0.0, -math.inf, False
-    for k in range(first, int(clip(w.fastest_hz / cell_hz + 1.0, 0.0, CELLS / 2 - 1))):
+    fastest_hz = w.fastest_hz * (2 if s.waves else 1)  # Overtones sharpen a chord's edges.
+    for k in range(first, int(clip(fastest_hz / cell_hz + 1.0, 0.0, CELLS / 2 - 1))):
         low, top, high = abs(odds[k - 1]), odds[k], abs(odds[k + 1])
         if top + _OVERTONE > best_odds and top > low and top >= high:
             hz = (k + 0.5 * (high - low) / (2.0 * top - low - high)) * cell_hz
@@ -241,12 +245,13 @@ def _take_peak(s: Record, w: Record) -> tuple[float, float, bool]:
 @vector_helper
 def _tune(s: Record, w: Record, steps: int) -> None:
     """Newton's steps for the chord. Leaves the errors that remain."""
-    size, odds = 2 + 3 * s.waves, w.errors
+    size, odds = 1 + 3 * s.waves, w.errors
+    doubt = _LONE_DOUBT if s.waves == 1 else _WAVE_DOUBT
     for step in range(steps + 1):
         for k in range(w.points):
-            odds[k] = f32(s.chord[0]) + f32(s.chord[1]) * w.places[k]
+            odds[k] = f32(s.chord[0])
         for wave in range(s.waves):
-            at, cycles = 2 + 3 * wave, f32(s.wave_hz[wave] * w.span_s)
+            at, cycles = 1 + 3 * wave, f32(s.wave_hz[wave] * w.span_s)
             across, along = f32(s.chord[at]), f32(s.chord[at + 1])
             for k in range(w.points):
                 x, y = sine(cycles * w.places[k] + f32(0.25)), sine(cycles * w.places[k])
@@ -263,18 +268,18 @@ def _tune(s: Record, w: Record, steps: int) -> None:
             total = f32(0)
             for k in range(w.points):
                 total += w.slopes[a, k] * w.errors[k]
-            w.system[size, a] = total - _WAVE_DOUBT * s.chord[a]
+            w.system[size, a] = total - doubt * s.chord[a]
             for b in range(a + 1):
                 total = f32(0)
                 for k in range(w.points):
                     total += w.slopes[a, k] * w.slopes[b, k] * w.rooms[k]
-                w.system[a, b] = w.system[b, a] = total + _WAVE_DOUBT * (a == b)
+                w.system[a, b] = w.system[b, a] = total + doubt * (a == b)
         solve(w.system, size, w.steps, -2.0, 2.0)
         for a in range(size):
             s.chord[a] += w.steps[a]
         for wave in range(s.waves):  # The third unknown was a change of frequency, in radians.
-            s.wave_hz[wave] += s.chord[4 + 3 * wave] / (2.0 * math.pi * w.span_s)
-            s.chord[4 + 3 * wave] = 0.0
+            s.wave_hz[wave] += s.chord[3 + 3 * wave] / (2.0 * math.pi * w.span_s)
+            s.chord[3 + 3 * wave] = 0.0
 
 
 @vector_helper
@@ -282,7 +287,6 @@ def _restart_chord(s: Record, w: Record) -> None:
     for k in range(_UNKNOWNS):
         s.chord[k] = 0.0
     s.chord[0], s.waves, s.wave_origin_s = math.log(s.share / (1.0 - s.share)), 0, w.middle_s
-    s.wave_span_s = w.span_s
     _tune(s, w, as_int(0))
 
 
@@ -295,16 +299,33 @@ def _replay(s: Record, r: Record, end: int) -> float:
 
 
 @vector_helper
+def _cycles_apart(s: Record, first: int, end: int, hz: float) -> int:
+    """If it opened only in every nth cycle, n: the others may have gone unseen, and had none."""
+    apart, count, last_s = 0, 0, math.nan
+    for stay in range(first, end):
+        if s.is_open[stay]:
+            cycles = int(clip((s.start_s[stay] - last_s) * hz + 0.5, 0.0, 1e9))
+            apart, last_s = math.gcd(apart, cycles), s.start_s[stay]
+            count += s.joined[stay] * (cycles > 0)
+    return apart if count >= _FEWEST_STAYS else 1
+
+
+@vector_helper
 def _find_rhythm(s: Record, w: Record, k: int, end: int) -> None:
     """Try the best peaks, and then the best of those in other manners."""
     r, best = rhythm_at(s, k), stack_record(RHYTHM)
-    peaks, best_score = int(clip(STAYS / (end - r.born), 2.0, 12.0)), -math.inf
+    peaks, best_score, top = int(clip(STAYS / (end - r.born), 2.0, 12.0)), -math.inf, 0.0
     r.error = _PERIOD_ERROR / math.sqrt(end - r.born)
     _restart_chord(s, w)
     _resonate(w)
     for turn in range(peaks + len(_MANNERS) - 1):
         manner = turn - peaks + 1 if turn >= peaks else 0
-        hz = 1.0 / best.period_s if manner else _take_peak(s, w)[0]
+        hz, odds, _ = (1.0 / best.period_s, top, False) if manner else _take_peak(s, w)
+        top = odds if turn == 0 else top
+        hz *= (
+            not r.born or odds >= 0.7 * top - _SIGNIFICANT
+        )  # Far weaker peaks are not worth a try.
+        hz /= _cycles_apart(s, r.born, end, hz) if not manner else 1
         for j in range(k):  # With too few stays to divide, it takes a runner-up.
             other = rhythm_at(s, j)
             hz *= other.born != r.born or abs(hz - 1.0 / other.period_s) * w.span_s > 0.5
@@ -367,7 +388,7 @@ def search(s: Record, w: Record, end: int) -> None:
             _find_rhythm(s, w, k, end)
     s.waves = 0
     r = rhythm_at(s, as_int(0))
-    complete = r.period_s > 0 and r.strength > 1.0 - 2.0 * _MARGIN and r.drift == _MANNERS[-1, 0]
+    complete = r.period_s > 0 and r.strength > 1.0 - _MARGIN and r.drift == _MANNERS[-1, 0]
     if not complete and _sample(s, w, as_int(0), end):
         _find_chord(s, w)
 

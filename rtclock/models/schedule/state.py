@@ -4,7 +4,6 @@ Only the history and the calendar's counts are knowledge. The model is worked ou
 it is first asked for, so observing is cheap, asking changes no later answer, and files are small.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -125,7 +124,7 @@ SCHEDULE = layout(
     fitted=np.int64,  # The stays that it was fitted to, plus 1; or 0 if it is out of date.
     fitted_frozen=np.bool_,
     followed=np.int64,  # The stays that it has taken in.
-    shaken=np.bool_,
+    shaken=np.int64,  # The stay, plus 1, from which it has cause to fit more often; or 0.
     week=floats(2, 7 * SLOTS + 1),  # What the calendar adds to the share: as a rule, and lately.
     has_calendar=np.bool_,
     day_strength=np.float64,
@@ -138,9 +137,8 @@ SCHEDULE = layout(
     waves=np.int64,
     wave_hz=doubles(WAVES),
     wave_origin_s=np.float64,
-    wave_span_s=np.float64,
     chord_strength=np.float64,
-    chord=doubles(2 + 3 * WAVES),
+    chord=doubles(1 + 3 * WAVES),
     rhythms=doubles(RHYTHMS, RHYTHM.itemsize // 8),
     weights=doubles(FORECASTERS),
     priors=doubles(FORECASTERS),
@@ -157,13 +155,13 @@ SCHEDULE = layout(
     weights_now=doubles(FORECASTERS),
     paces_now=doubles(CLOCKS, PACES),
     pace_hz=doubles(CLOCKS),
-    near=floats(4, NODES + 1),
+    near=floats(6, NODES + 1),
     # Workspace
     scores=doubles(FORECASTERS),
     at_s=doubles(NODES),
     levels=floats(4, NODES),
     rows=floats(5, BINS),
-    padded=floats(3 * SLOTS),
+    padded=floats(2 * SLOTS),
 )
 
 
@@ -208,25 +206,25 @@ def rescale(values: np.ndarray, scale: float, plus: float) -> None:
 
 @vector_helper
 def blur(s: Record, source: np.ndarray, target: np.ndarray, sd: float) -> None:
-    """Spread each value round a circle, as a Gaussian does. The two arrays may be one."""
+    """Spread each value round a circle, much as a Gaussian does. The two arrays may be one.
+
+    Each pass mixes in two neighbours, ever further away. The calendar is blurred less often than a
+    rhythm, and its narrow peaks need a truer bell.
+    """
     size, padded, variance = source.size, s.padded, sd * sd
-    for k in range(size):
-        padded[k] = padded[k + size] = padded[k + 2 * size] = source[k]
-    reach, tap, ratio = 1, 0.5 * variance / (1.0 - variance), 0.0  # Three taps, if they suffice.
-    if variance >= 0.5:
-        reach, tap = int(clip(3.5 * sd + 0.5, 1.0, size - 1.0)), math.exp(-0.5 / variance)
-        ratio = tap * tap
-    for k in range(size):
-        target[k] = padded[k]
-    total, shrink = 1.0, tap * ratio
-    for step in range(1, reach + 1):
-        ahead, behind = np.uint32(size + step), np.uint32(size - step)
+    passes, most = (2, 1 / 4) if size == BINS else (6, 1 / 6)  # at each distance
+    for turn in range(8 * passes):
+        step = np.uint32(1 << turn // passes)
+        tap, back = f32(clip(0.5 * variance / (step * step), 0.0, most)), np.uint32(size - step)
         for k in range(size):
-            target[k] += f32(tap) * (padded[ahead + k] + padded[behind + k])
-        total += 2.0 * tap
-        tap *= shrink
-        shrink *= ratio
-    rescale(target, 1.0 / total, 0.0)
+            padded[k] = padded[k + size] = source[k]
+        for k in range(size):
+            target[k] = (f32(1) - tap - tap) * padded[k] + tap * (
+                padded[step + k] + padded[back + k]
+            )
+        source, variance = target, variance - 2.0 * most * step * step
+        if variance <= 0:
+            break
 
 
 @vector_helper
