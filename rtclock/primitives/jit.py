@@ -17,7 +17,7 @@ import numba
 import platformdirs
 from numba import types
 from numba.core.sigutils import normalize_signature
-from numba.extending import register_jitable
+from numba.core.typing.templates import infer, infer_global, make_overload_template
 
 from rtclock.primitives.kernel_cache import KernelCache, module_folder
 from rtclock.primitives.pipeline import HelperCompiler, KernelCompiler
@@ -104,7 +104,17 @@ def long_kernel(function: Function) -> Function:
 
 @cache
 def _register(function: Callable[..., Any], reorder_sums: bool) -> None:
-    register_jitable(pipeline_class=HelperCompiler, **_options(reorder_sums))(function)
+    """As `register_jitable`, which would compile it again for each caller with other options."""
+    options = {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
+    options |= _options(reorder_sums)
+    template = make_overload_template(function, lambda *_, **__: function, options, False, "never")
+
+    def implementation(self: Any, args: Any, keywords: Any) -> Any:
+        key = self.context, tuple(args), tuple(keywords.items()), None
+        return self._impl_cache.get(key) or self._build_impl(key, args, keywords)
+
+    template._get_impl = implementation
+    infer_global(function, types.Function(infer(template)))
 
 
 def helper(function: Function) -> Function:

@@ -17,6 +17,8 @@ from numba.core.compiler_machinery import FunctionPass, PassManager, register_pa
 from numba.cpython import builtins
 from numba.extending import intrinsic
 
+from rtclock.primitives.lowering import ShortLower
+
 # Every pass spells out its arguments' types, and an engine's record has hundreds of fields.
 types.Record.__repr__ = cache(types.Record.__repr__)
 
@@ -125,7 +127,12 @@ class _HelperLibrary(_KernelLibrary):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _LowerHelper(typed.NativeLowering):
+class _LowerKernel(typed.NativeLowering):
+    _name, lowering_class = "lower_kernel", ShortLower
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _LowerHelper(_LowerKernel):
     _name = "lower_helper"
 
     def run_pass(self, state: Any) -> bool:
@@ -138,7 +145,7 @@ class _LowerHelper(typed.NativeLowering):
 
 
 class KernelCompiler(CompilerBase):
-    lowering: Any = typed.NativeLowering
+    lowering: Any = _LowerKernel
     library: Any = _KernelLibrary
 
     def define_pipelines(self) -> list[Any]:
