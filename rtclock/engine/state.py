@@ -123,7 +123,8 @@ REPORT = layout(
     forecasts=np.dtype((np.float64, (MAX_ZONES, len(FORECAST_FIELDS)))),
     recalled_slot=np.int64,  # of the latest scan that has verdicts, or 0
     verdicts=VERDICTS,
-    is_stuck=np.bool_,  # A sensor that had noise now repeats one scan.
+    # A sensor that had noise now repeats one scan. Four bytes leave no padding for logs to hold.
+    is_stuck=np.int32,
 )
 
 INPUTS = layout(

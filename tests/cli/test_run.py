@@ -142,7 +142,7 @@ def learned_state(sim_model, tmp_path):
 
 
 def saved_period_s(path):
-    learner, step_s = read_state(path).learners["period_learner"]
+    learner, step_s, _ = read_state(path).learners["period_learner"]
     return learner.period * step_s
 
 

@@ -230,5 +230,6 @@ def test_a_loop_without_scans_gives_no_clearance_from_the_scans_of_before():
     robot.show(room(), 3)
     robot.engine.lend(robot, None, creep, needs_scans=False)
     robot.engine.block["out"]["scans"] = 0  # Or they would be stale.
-    Harness(robot.engine, law=creep).stepper()()
+    harness = Harness(robot.engine, law=creep)  # The stepper knows only its address.
+    harness.stepper()()
     assert robot.engine.snapshot().state == {"ahead_m": 0, "behind_m": 0, "round_m": 0}

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mcap.reader import make_reader
+from numpy.lib.recfunctions import repack_fields
 from rosbags.highlevel import AnyReader
 
 import rtclock
@@ -272,6 +273,10 @@ def test_a_log_grows_about_as_fast_as_its_scans(sim_model, tmp_path, steering):
         assert path.stat().st_size - before <= 1.25 * 60 * 360 * 4
     result = rtclock.replay(path, steering)
     assert (result.identical, result.matched) == (True, 7000)
+
+
+def test_what_is_logged_has_no_padding_for_stray_memory_to_fill():
+    assert repack_fields(JOURNAL, recurse=True).itemsize == JOURNAL.itemsize
 
 
 def test_a_log_that_lacks_ticks_is_never_identical(door_run, tmp_path):

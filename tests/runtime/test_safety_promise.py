@@ -55,6 +55,7 @@ def played(source, law, before, after, seed=0):
     "creep", SLOWING, [("gap", 0.7), ("dark", 0.1), ("gap", 0.7), ("nan", 0.1), ("gap", 1)], 0
 )
 @with_example("creep", [], [("gap", 0.2), ("dark", 0.1), ("gap", 0.3), ("nan", 0.1), ("gap", 1)], 0)
+@with_example("creep", [], [("blind", 0.8), ("restart", 0.1), ("nan", 0.1)], 0)
 @with_example("creep", SLOWING, [("gap", 0.6), ("nan", 0.1), ("gap", 1.2)], 0)
 def test_no_law_drives_at_a_wall_for_longer_than_promised(source, law, before, after, seed):
     story, drive, turn_s = played(source, law, before, [*after, ("none", 0.5)], seed)
@@ -63,6 +64,9 @@ def test_no_law_drives_at_a_wall_for_longer_than_promised(source, law, before, a
     assert drive.driving_s(), "it never set off"
     if "frozen" in story.troubles:
         assert len(driving_s) * TICK_S <= promised_s + drive.starts + TICK_S
+    elif "restart" in story.troubles and {"blind", "all nan"} & set(story.troubles):
+        # With nothing to recall, a turn that is partly blind looks like an open hall.
+        assert len(driving_s) * TICK_S <= promised_s + len(after) * turn_s + TICK_S
     else:
         assert max(driving_s, default=0) <= story.wall_s + promised_s + TICK_S
 
