@@ -61,6 +61,7 @@ RECALL = layout(
     before_m=array(np.float32),  # For the caller's own use.
     angles_rad=array(np.float64),
     bins=array(np.uint8),  # of each beam
+    measured=array(np.uint8),  # A beam that has only ever been NaN is outside the view.
     spread=np.int64,  # A coarse sensor's beam also stands for so many bins to each side.
     before_x_m=np.float64,  # The odometer's, at the scan before.
     before_y_m=np.float64,
@@ -91,6 +92,7 @@ def build_recall(angles_rad: NDArray[np.float64]) -> Block:
         before_m=angles_rad.size,
         angles_rad=np.array(angles_rad),
         bins=bins_of(angles_rad),
+        measured=angles_rad.size,
         spread=min(math.ceil(beam_spacing_rad(angles_rad) / _BIN_RAD / 2 - 0.501), _WIDEST_BINS),
         reach_m=_LEAST_REACH_M,
         now_m=BINS,
@@ -106,6 +108,9 @@ def _bin_scan(r: Record) -> None:
         now_m[at] = math.nan
     for beam in range(scan_m.size):
         range_m, angle_rad = 1.0 * scan_m[beam], view(r.angles_rad)[beam]
+        view(r.measured)[beam] |= not math.isnan(range_m)
+        if not view(r.measured)[beam]:
+            continue
         if not 2 * TOO_CLOSE_M < range_m < math.inf:
             range_m = math.inf
         elif range_m < 2 * r.outline.radius_m + abs(r.outline.centre_x_m) and is_inside(

@@ -47,7 +47,7 @@ def scan_of(ranges_m, first_rad=0.0, view_rad=math.tau, frame="laser"):
 def room(frame="laser"):
     """Scans of several lengths, with a post at the sensor's left."""
     scans = []
-    for count in 240, 360, 453:
+    for count in 240, 360, 453, 300:  # Three in turn would count as frozen.
         ranges_m = np.full(count, 2 + count / 1e4)
         ranges_m[count // 4 - 2 : count // 4 + 3] = 1.0
         scans.append(scan_of(ranges_m, frame=frame))

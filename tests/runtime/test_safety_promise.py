@@ -55,6 +55,8 @@ def played(source, law, before, after, seed=0):
     "creep", SLOWING, [("gap", 0.7), ("dark", 0.1), ("gap", 0.7), ("nan", 0.1), ("gap", 1)], 0
 )
 @with_example("creep", [], [("gap", 0.2), ("dark", 0.1), ("gap", 0.3), ("nan", 0.1), ("gap", 1)], 0)
+@with_example("creep", [], [("gap", 0.8), ("nan", 0.1)], 0)
+@with_example("creep", [], [("lossy", 0.8), ("nan", 0.02), ("restart", 0.1)], 0)
 @with_example("creep", [], [("blind", 0.8), ("restart", 0.1), ("nan", 0.1)], 0)
 @with_example("creep", SLOWING, [("gap", 0.6), ("nan", 0.1), ("gap", 1.2)], 0)
 def test_no_law_drives_at_a_wall_for_longer_than_promised(source, law, before, after, seed):

@@ -320,5 +320,6 @@ def look(e: Record, watched: bool, limit_slots: int) -> None:
         return
     p.recalled_slot = report.recalled_slot
     place_outline(p.outline, p.body, e.inputs.sensor_ahead_m, e.inputs.sensor_left_m)
-    # Without news of the turn before, nothing tells open space from what has vanished.
-    _weigh(p, beams, report.verdicts[:], p.strict or p.recalled_slot < max(turn_before, 1))
+    # Without fresh news of the turn before, nothing tells open space from what has vanished.
+    is_behind = p.recalled_slot < max(turn_before, slot - limit_slots, 1)
+    _weigh(p, beams, report.verdicts[:], p.strict or is_behind)
