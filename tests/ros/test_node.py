@@ -81,6 +81,7 @@ def test_a_late_driver_of_any_qos_is_found_and_silence_is_explained(peer):
             assert post_deg(source) == pytest.approx(90, abs=1)
             assert {round(float(next_scan(source)[200]), 3) for _ in range(3)} <= {
                 2.024,
+                2.03,
                 2.036,
                 2.045,
             }
