@@ -26,6 +26,7 @@ from firmware_bridge.rig.firmware.rig_protocol import Device, Outputs
 from firmware_bridge.rig.link import RigLink
 from rtclock.engine.control_law import ControlLaw
 from rtclock.engine.engine import Engine
+from rtclock.engine.robot import Robot
 from rtclock.events import Command
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.latency import simulator_model, under_load
@@ -119,12 +120,12 @@ def delays(shown: Changes, changes: Changes) -> Delays:
     )
 
 
-def _nearest(scan_m: Any, now: Any, state: Any, commands: Any) -> None:
+def _nearest(robot: Robot) -> None:
     nearest_m = _FULL_SCALE_M
-    for range_m in scan_m:
+    for range_m in robot.scan_m:
         if 0 < range_m < nearest_m:
             nearest_m = range_m
-    commands[0] = nearest_m / _FULL_SCALE_M
+    robot.commands[0] = nearest_m / _FULL_SCALE_M
 
 
 _LAW = ControlLaw(_nearest)
