@@ -3,6 +3,8 @@ import pytest
 
 from rtclock import OULikelihood, sample_ou
 from rtclock.models.ou import likelihood_kernel as kernels
+from rtclock.models.ou import nodes
+from rtclock.models.ou.filters import NARROW, WIDE
 from rtclock.models.ou.fit import ou_deviance
 from rtclock.testing.likelihood import assert_matches, assert_matches_cholesky
 
@@ -14,6 +16,16 @@ def test_a_full_interval_with_a_long_quiet_run_matches(noise):
     y = sample_ou(np.arange(1024) * 0.01, 3, 0.65, noise, seed=1)
     y[200:] = y[200]
     ou = OULikelihood(3, 0.65, noise, np.geomspace(1e-3, 1e3, 5))
+    ou.extend(y)
+    assert_matches_cholesky(ou, y)
+
+
+@pytest.mark.parametrize("lanes", [NARROW, WIDE])
+def test_groups_of_either_width_work_on_any_processor(lanes, monkeypatch):
+    monkeypatch.setattr(nodes, "fastest_lanes", lambda: lanes)
+    y = sample_ou(np.arange(15) * 0.1, 11, 0.65, 0.1, seed=1)
+    ou = OULikelihood(11, 0.65, 0.1, np.geomspace(0.1, 10, 5))
+    assert ou.block["filters"].shape[2] == lanes
     ou.extend(y)
     assert_matches_cholesky(ou, y)
 

@@ -9,7 +9,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.ou.filters import BATCH, FILTER_ROWS, LANES, PRODUCTS
+from rtclock.models.ou.filters import BATCH, FILTER_ROWS, PRODUCTS
 from rtclock.models.ou.likelihood_kernel import (
     FULL,
     MAX_NORM,
@@ -98,7 +98,7 @@ class OULikelihood:
     nothing. The result is within 1e-7 of max(|value|, samples x channels).
 
     Memory is 8 bytes per channel and filter. There are 4 filters with no noise, about 24 for two
-    decades of taus, and up to about 50 for more decades, noise or `max_samples`. Every sixth update
+    decades of taus, and up to about 56 for more decades, noise or `max_samples`. Every sixth update
     does most of the work. The first call loads or compiles the kernel. One object is for one thread
     at a time; `copy.deepcopy` and pickle give an independent one.
     """
@@ -120,19 +120,20 @@ class OULikelihood:
         nodes, weights, edges = choose_nodes(
             decays.min(), decays.max(), self.noise**2, self.max_samples
         )
+        groups, lanes = nodes.shape
         self.block = Block(
             OU,
             max_samples=self.max_samples,
             noise_variance=self.noise**2,
             decays=decays,
-            nodes=nodes,
+            nodes=nodes.ravel(),
             weights=weights,
             edges=edges,
             quadratics=nodes.size,
-            filters=(nodes.size // LANES, FILTER_ROWS, LANES),
-            smoothed=(nodes.size // LANES, self.channels, LANES),
+            filters=(groups, FILTER_ROWS, lanes),
+            smoothed=(groups, self.channels, lanes),
             previous=self.channels,
-            change=(BATCH, self.channels + -self.channels % LANES),
+            change=(BATCH, self.channels + -self.channels % lanes),
             products=PRODUCTS,
         )
 

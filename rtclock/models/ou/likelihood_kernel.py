@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.models.ou import filters
-from rtclock.models.ou.filters import BATCH, LANES
+from rtclock.models.ou.filters import BATCH
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel, vector_helper
 from rtclock.primitives.memory import header, view
@@ -25,14 +25,14 @@ OU = layout(
     max_samples=np.int64,
     noise_variance=np.float64,
     decays=array(np.float64),  # lambda tau, for each interval
-    nodes=array(np.float64),  # A multiple of LANES of them.
+    nodes=array(np.float64),  # As many as the groups have lanes.
     weights=array(np.float64, ndim=2),  # (panels, nodes)
     edges=array(np.float64),  # The u at which each panel but the first takes over.
     quadratics=array(np.float64),  # At each node, as of the latest read-out.
-    filters=array(np.float64, ndim=3),  # (nodes / LANES, FILTER_ROWS, LANES)
-    smoothed=array(np.float64, ndim=3),  # w: (nodes / LANES, channels, LANES)
+    filters=array(np.float64, ndim=3),  # (groups, FILTER_ROWS, lanes)
+    smoothed=array(np.float64, ndim=3),  # w: (groups, channels, lanes)
     previous=array(np.float64),
-    change=array(np.float64, ndim=2),  # d: (BATCH, channels padded to a multiple of LANES)
+    change=array(np.float64, ndim=2),  # d: (BATCH, channels padded to a multiple of lanes)
     products=array(np.float64),
 )
 
@@ -81,8 +81,9 @@ def _take(s: Record, y: Floats, yy: float) -> None:
     dd, dy = _difference(y, view(s.previous), view(s.change)[k])
     s.samples += 1
     if s.samples == 1:
+        lanes = f.shape[2]
         for j in range(view(s.nodes).size):  # With beta at 0, the next sample wipes w, w.w and w.y.
-            one = f[j // LANES, :, j % LANES]
+            one = f[j // lanes, :, j % lanes]
             one[filters.NODE], one[filters.GAIN] = view(s.nodes)[j], 1.0 / (1.0 + v)
             one[filters.G], one[filters.H], one[filters.NEXT_BETA] = 0.0, 1.0, 0.0
             one[filters.QUADRATIC] = yy / (1.0 + v)
@@ -102,10 +103,11 @@ def _finish_batch(s: Record) -> None:
         products[k * BATCH + k] = products[filters.DY + k] = 0.0
         for c in range(d.shape[1]):
             d[k, c] = 0.0
-        for j in range(len(f) * LANES):
+        for group in range(len(f)):
             for row in range(filters.BETAS + k, filters.FILTER_ROWS, BATCH):
-                f[j // LANES, row, j % LANES] = row == filters.BETAS + k
-    filters.multiply_changes(d, products)
+                for lane in range(f.shape[2]):
+                    f[group, row, lane] = row == filters.BETAS + k
+    filters.multiply_changes(f[0], d, products)
     for group in range(len(f)):
         filters.run_batch(f[group], w[group], d, products)
     s.waiting = 0
@@ -151,8 +153,9 @@ def ou_log_likelihood(block: Bytes, out: Floats) -> int:
         return TOO_FEW
     if s.waiting:
         _finish_batch(s)
+    f = view(s.filters)
     for j in range(view(s.nodes).size):
-        view(s.quadratics)[j] = view(s.filters)[j // LANES, filters.QUADRATIC, j % LANES]
+        view(s.quadratics)[j] = f[j // f.shape[2], filters.QUADRATIC, j % f.shape[2]]
     for i in range(out.size):
         u = out[i]
         constant = _log_determinant(u, v, n) + n * _LOG_TWO_PI

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.models.ou.filters import LANES
+from rtclock.models.ou.filters import NARROW, fastest_lanes
 from rtclock.models.ou.likelihood_kernel import Floats
 
 Complex = NDArray[np.complex128]
@@ -43,18 +43,20 @@ class _Panel(NamedTuple):
 def choose_nodes(
     least_decay: float, most_decay: float, v: float, max_samples: int
 ) -> tuple[Floats, Floats, Floats]:
-    """The fields `nodes`, `weights` and `edges` of a block, for lambda tau between two decays."""
+    """A block's `nodes`, as (groups, lanes), `weights` and `edges`, between two lambda tau."""
     high = math.tanh(most_decay / 2)
     low = min(math.tanh(least_decay / (max_samples - 1) / 2), high / 2)
     panels = _panels(low, high, v, max_samples)
     z = np.concatenate([panel.nodes for panel in panels])
-    z = np.pad(z, (0, -z.size % LANES), mode="edge")
+    lanes = fastest_lanes() if z.size > NARROW else NARROW
+    z = np.pad(z, (0, -z.size % lanes), mode="edge")
     weights, start = np.zeros((len(panels), z.size)), 0
     for row, panel in zip(weights, panels, strict=True):
         row[start : start + panel.nodes.size] = panel.weights
         start += panel.nodes.size
     edges = np.array([panel.high for panel in panels[:-1]])
-    return 2 * z / (1 + z), weights / (1 + z), 2 * edges / (1 + edges)  # From z to u = 1 - a.
+    nodes = 2 * z / (1 + z)  # From z to u = 1 - a.
+    return nodes.reshape(-1, lanes), weights / (1 + z), 2 * edges / (1 + edges)
 
 
 def _panels(low: float, high: float, v: float, max_samples: int) -> list[_Panel]:
