@@ -4,6 +4,7 @@ import gc
 import sys
 import warnings
 from importlib import import_module
+from typing import Any
 
 import typer
 
@@ -36,6 +37,13 @@ def _about(version: bool = typer.Option(False, "--version", help="Print the vers
         print(__version__)
 
 
+def load_command(command: str, expanded: bool = True) -> Any:
+    """Its function. A module's `expand_NAME` adds the options that are slow to import."""
+    name, module = command.replace("-", "_"), import_module(f"rtclock.cli.{COMMANDS[command]}")
+    expand = getattr(module, f"expand_{name}", None)
+    return expand() if expanded and expand else getattr(module, name)
+
+
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -50,13 +58,10 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         named = [name for name in arguments[:1] if name in COMMANDS]
         for command in named or COMMANDS:
-            name = command.replace("-", "_")
-            module = import_module(f"rtclock.cli.{COMMANDS[command]}")
-            function = getattr(module, name)
-            if not named:  # Only its name and its help are shown.
-                app.command(command, help=function.__doc__)(lambda: None)
-            else:
-                app.command(command)(getattr(module, f"expand_{name}", lambda f=function: f)())
+            if named:
+                app.command(command)(load_command(command))
+            else:  # Only its name and its help are shown.
+                app.command(command, help=load_command(command, False).__doc__)(lambda: None)
         app(fold_ros_arguments(arguments), prog_name="rtclock")
     except KeyboardInterrupt:
         sys.exit(130)
