@@ -60,6 +60,13 @@ def stack(tables: Iterable[Table]) -> Table:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def where(whole: Table, rows: Any = True, /, **equal: Any) -> Table:
+    """The `rows`, given as a mask, in which each named column has the given value."""
+    for name, value in equal.items():
+        rows = rows & (whole[name] == value)
+    return {name: column[rows] for name, column in whole.items()}
+
+
 def _cells(column: NDArray[Any]) -> list[Any]:
     if column.dtype.kind == "f":
         return ["" if math.isnan(value) else f"{value:.10g}" for value in column.tolist()]

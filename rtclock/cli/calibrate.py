@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+import rtclock
 from rtclock.cli.output import (
     JsonOption,
     check_figure_path,
@@ -54,7 +55,10 @@ def calibrate(
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Fit a time model to a robot's scans."""
+    """Fit a time model to a robot's scans.
+
+    It replaces an older model, but never a state, a log or a recording.
+    """
     from rtclock.perception.calibration import calibrate as calibration
     from rtclock.perception.model import describe_geometry
     from rtclock.storage import MODEL, OTHER, kind_of
@@ -105,16 +109,14 @@ def evaluate(
 ) -> None:
     """Calibrate on the first half of the scans, and score on the second."""
     from rtclock.perception.calibration import calibrate as calibration
-    from rtclock.perception.calibration import evaluation
-    from rtclock.perception.model import load_model
 
     calibration.check_settings(max_interval, "motion", samples)
     if plot:
         check_figure_path(plot)
-    given = load_model(model) if model else None
+    given = rtclock.load_model(model) if model else None
     recording = load_scans(source, options, duration, given.angles_rad if given else None)
     with progress("Evaluating") as report:
-        result = evaluation.evaluate(
+        result = rtclock.evaluate(
             recording,
             max_interval,
             model=given,
@@ -153,12 +155,9 @@ def estimate(
     json: JsonOption = False,
 ) -> None:
     """Say how long one interval felt. The clock only chooses its scans."""
-    from rtclock.perception.model import load_model
-    from rtclock.perception.timer.interval_timer import IntervalTimer
-
     check_number("--from", from_s, 0)
     check_number("--to", to_s, from_s, above=True)
-    timer = IntervalTimer(load_model(model))
+    timer = rtclock.IntervalTimer(rtclock.load_model(model))
     recording = load_scans(source, options, to_s + _SPARE_S)
     timer.model.check_geometry(recording.angles_rad)
     times_s = recording.times_s - recording.times_s[0]

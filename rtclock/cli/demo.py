@@ -1,3 +1,5 @@
+"""`rtclock demo`: the whole product on a simulated robot."""
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,9 +9,7 @@ from rtclock.cli.output import JsonOption, print_json, progress, say
 from rtclock.errors import check_number
 
 if TYPE_CHECKING:
-    from rtclock.engine.engine import Engine
-    from rtclock.engine.output import Snapshot
-    from rtclock.simulation.robot import SimulatedRobot
+    from rtclock import Engine, SimulatedRobot, Snapshot
 
 _CALIBRATION_S = 180.0
 _TRAINING_TRIALS, _SCORED_TRIALS = 300, 100
@@ -18,14 +18,13 @@ _MAX_TRAINING_SCANS = 20_000
 
 def demo(
     duration: Annotated[float, typer.Option(help="Seconds in real time.")] = 6.0,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the building and the trials.")] = 0,
     json: JsonOption = False,
 ) -> None:
     """A simulated robot calibrates, learns to tell short from long, then does it in real time."""
     check_number("--duration", duration, 0, above=True)
     with progress("Compiling and calibrating (the first run takes about half a minute)"):
         import rtclock
-        from rtclock.runtime.sources import SimulatorSource
         from rtclock.runtime.warm_up import compile_loop, compile_parts, compiling_aside
 
         with compiling_aside(compile_parts, compile_loop):
@@ -43,7 +42,7 @@ def demo(
     trained = engine.snapshot()
     tell(f"\nIn real time, at {1 / engine.settings.tick_s:g} Hz:")
     with (
-        SimulatorSource(robot) as source,
+        rtclock.SimulatorSource(robot) as source,
         rtclock.Loop(engine, source, duration_s=duration) as loop,
     ):
         while loop.running:

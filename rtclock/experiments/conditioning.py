@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
+from rtclock.experiments.claims import Claim, all_hold, gap, listed
 from rtclock.experiments.experiment import (
     BaseSettings,
-    Claim,
     Figure,
     Findings,
-    all_hold,
-    gap,
+    Positive,
+    Seeds,
+    Share,
     spread,
 )
 from rtclock.models.agents.microstimuli import MICROSTIMULI, Microstimuli, fade, read_out
@@ -27,9 +28,9 @@ from rtclock.models.agents.td_learner import PROBLEMS, TDLearner
 from rtclock.primitives.block import Bytes
 from rtclock.primitives.jit import long_kernel
 from rtclock.primitives.memory import header, view
+from rtclock.scans import Floats
 from rtclock.trial_table import Table, stack, table
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 SOURCE = "Ludvig et al. 2008"
@@ -43,13 +44,13 @@ _MAX_KEPT_ERRORS = 10**8
 
 
 class Settings(BaseSettings, frozen=True):
-    seeds: int = 5
+    seeds: Seeds = 5
     trials: int = 1000
-    step_s: float = 0.05
+    step_s: Positive = 0.05
     reward_s: float = 1.0  # after the cue
     early_reward_s: float = 0.5
     pause_s: float = 25.0  # from one cue to the next, on average
-    reward_probabilities: tuple[float, ...] = (0.25, 0.5, 0.75)  # each run beside certain reward
+    reward_probabilities: tuple[Share, ...] = (0.25, 0.5, 0.75)  # each run beside certain reward
     microstimuli: int = 50
     width: float = 0.08
     decay: float = 0.985
@@ -58,16 +59,11 @@ class Settings(BaseSettings, frozen=True):
     trace_decay: float = 0.95
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("step_s", self.step_s, 0, above=True)
         check_number("reward_s", self.reward_s, 2 * self.step_s)
-        check_number(
-            "early_reward_s", self.early_reward_s, self.step_s, self.reward_s - self.step_s
-        )
+        latest_s = self.reward_s - self.step_s
+        check_number("early_reward_s", self.early_reward_s, self.step_s, latest_s)
         shortest_s = (_WINDOW_DELAYS * self.reward_s + 2 * self.step_s) / (1 - _PAUSE_SPREAD)
         check_number("pause_s", self.pause_s, shortest_s, _MAX_STEPS * self.step_s)
-        for each in self.reward_probabilities:
-            check_number("each of reward_probabilities", each, 0, 1)
         kept = self.seeds * len(self.probabilities) * self.window
         most = min(_MAX_STEPS // self.steps(self.pause_s), _MAX_KEPT_ERRORS // kept)
         check_integer("trials", self.trials, 1, most)
@@ -141,10 +137,9 @@ def _train(settings: Settings, job: tuple[float, int]) -> _Run:
     errors = play(*model, np.where(rewarded, settings.steps(settings.reward_s), _OMITTED))
     if not np.isfinite(errors).all():
         raise InputError(PROBLEMS[DIVERGED])
-    probes = (_OMITTED, settings.steps(settings.early_reward_s), settings.steps(settings.reward_s))
-    return _Run(
-        rewarded, errors, *(play(*copy.deepcopy(model), np.array([step]))[0] for step in probes)
-    )
+    due = (_OMITTED, settings.steps(settings.early_reward_s), settings.steps(settings.reward_s))
+    probes = [play(*copy.deepcopy(model), np.array([step]))[0] for step in due]
+    return _Run(rewarded, errors, *probes)
 
 
 def _settled_errors(settings: Settings, run: _Run) -> tuple[float, float]:
@@ -163,7 +158,7 @@ def _claims(
     moved = gap([min(run.errors[0, at], run.errors[-1, 0]) - run.errors[-1, at] for run in certain])
     dip = gap([-run.omission.min() for run in certain])
     surprise = gap([run.early[early_at] - run.on_time[at] for run in certain])
-    listed = {name: ", ".join(f"{v:.2f}" for v in column) for name, column in partly.items()}
+    told = {name: listed(column, ".2f") for name, column in partly.items()}
     at_cue, at_reward = settled[..., 0], settled[np.isfinite(partly["at_reward"]), :, 1]
     steps = [gap(each) for each in (*np.diff(at_cue, axis=0), *-np.diff(at_reward, axis=0))]
     return [
@@ -191,8 +186,8 @@ def _claims(
         Claim(
             SOURCE,
             "A likelier reward gives a larger error at the cue, and a smaller one when it comes",
-            f"Probabilities {listed['probability']}: {listed['at_cue']} at the cue, and "
-            f"{listed['at_reward']} at the reward",
+            f"Probabilities {told['probability']}: {told['at_cue']} at the cue, and "
+            f"{told['at_reward']} at the reward",
             all_hold(*(each.above_zero for each in steps)) if len(at_reward) > 1 else None,
         ),
     ]
@@ -264,12 +259,10 @@ def run(settings: Settings) -> Findings:
         )
         for (probability, seed), each in done.items()
     )
-    return Findings(
-        _claims(settings, measures, runs[1.0], partly, settled),
-        measures,
-        {"trials": trials, "probes": probes, "partial": partly},
-        {
-            "acquisition": partial(_draw_acquisition, settings, errors),
-            "surprises": partial(_draw_surprises, settings, probes, partly),
-        },
-    )
+    claims = _claims(settings, measures, runs[1.0], partly, settled)
+    figures = {
+        "acquisition": partial(_draw_acquisition, settings, errors),
+        "surprises": partial(_draw_surprises, settings, probes, partly),
+    }
+    tables = {"trials": trials, "probes": probes, "partial": partly}
+    return Findings(claims, measures, tables, figures)

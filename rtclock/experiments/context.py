@@ -5,32 +5,33 @@ The model is calibrated, and the agent trained and then frozen, at normal speed.
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import Claim, Figure, Findings, Verdict, all_hold, gap, spread
+from rtclock.errors import InputError
+from rtclock.experiments.claims import Claim, Verdict, all_hold, gap, listed
+from rtclock.experiments.experiment import Count, Figure, Findings, spread
 from rtclock.experiments.psychometrics import Curve, choices, draw_curve, fit_curve
 from rtclock.experiments.senses import perceive
 from rtclock.experiments.training import TrainingSettings, play, train
 from rtclock.perception.model import TimeModel
-from rtclock.trial_table import Table, stack, table
+from rtclock.trial_table import Table, stack, table, where
 
 _TEST_SEED = 2**42  # Added to the run's, so that the tests are in a world that training was not.
-_MAX_SPEED = 100.0
 
 
 class Settings(TrainingSettings, frozen=True):
     episodes: int = 200
-    speeds: tuple[float, ...] = (0.5, 1.0, 2.0)
-    trials: int = 15  # of each interval, at each speed, for each seed
+    speeds: tuple[Annotated[float, Meta(gt=0, le=100)], ...] = (0.5, 1.0, 2.0)
+    trials: Count = 15  # of each interval, at each speed, for each seed
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        speeds = {check_number("speeds", each, 0, _MAX_SPEED, above=True) for each in self.speeds}
-        if len(speeds) < 2:
+        if len(set(self.speeds)) < 2:
             raise InputError("speeds must hold at least two different speeds to compare.")
-        tests = check_integer("trials", self.trials, 1) * len(speeds) * self.seeds
+        tests = self.trials * len(set(self.speeds)) * self.seeds
         self.senses.check_intervals(self.intervals_s, tests * len(self.intervals_s))
 
     @property
@@ -67,21 +68,19 @@ def _claims(speeds: Table, by_seed: list[Table]) -> list[Claim]:
         steps = np.diff([each[name] for each in by_seed]).T
         return all_hold(*(gap(step).above_zero for step in steps))
 
-    def listed(name: str, form: str) -> str:
-        return ", ".join(format(each, form) for each in speeds[name])
-
-    at_speeds = f"At speeds {listed('speed', 'g')}"
+    at_speeds = f"At speeds {listed(speeds['speed'], 'g')}"
+    felt = listed(speeds["perceived_over_true"], ".2f")
     return [
         Claim(
             "Lourenço et al., introduction",
             "An interval feels longer when the world moves faster",
-            f"{at_speeds}, it feels {listed('perceived_over_true', '.2f')} times its true length",
+            f"{at_speeds}, it feels {felt} times its true length",
             rises("perceived_over_true"),
         ),
         Claim(
             "rtclock",
             "Choices follow: in a faster world, more intervals are called long",
-            f"{at_speeds}, the share of long answers is {listed('share_long', '.0%')}",
+            f"{at_speeds}, the share of long answers is {listed(speeds['share_long'], '.0%')}",
             rises("share_long"),
         ),
     ]
@@ -93,7 +92,7 @@ def _draw(tests: list[Table], curves: list[Curve], figure: Figure) -> None:
     for trials, curve in zip(tests, curves, strict=True):
         label = f"world at {trials['speed'][0]:g}x speed"
         true_s = np.unique(trials["interval_s"])
-        groups = [trials["perceived_s"][trials["interval_s"] == each] for each in true_s]
+        groups = [where(trials, interval_s=each)["perceived_s"] for each in true_s]
         low, median, high = np.array([np.percentile(group, [25, 50, 75]) for group in groups]).T
         felt.plot(true_s, median, "o-", label=label)
         felt.fill_between(true_s, low, high, alpha=0.2)

@@ -7,30 +7,23 @@ and the robot, the people or both change speed. The event follows that change, o
 import math
 from functools import partial
 from itertools import product
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Meta
 
-from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import (
-    BaseSettings,
-    Claim,
-    Figure,
-    Findings,
-    all_hold,
-    gap,
-    spread,
-)
+from rtclock.errors import InputError, check_number
+from rtclock.experiments.claims import Claim, all_hold, gap, listed
+from rtclock.experiments.experiment import BaseSettings, Count, Figure, Findings, spread
 from rtclock.experiments.senses import MAX_SCANS, Senses, fitted_model
 from rtclock.models.agents.cue_agent import CueAgent
 from rtclock.perception.felt_clock import FeltClock
 from rtclock.perception.model import TimeModel
 from rtclock.perception.odometer.odometer import Odometer
+from rtclock.scans import Floats
 from rtclock.simulation.driving import CRUISE
 from rtclock.simulation.robot import SimulatedRobot
-from rtclock.trial_table import Table, stack, table
-
-Floats = NDArray[np.float64]
+from rtclock.trial_table import Table, stack, table, where
 
 CLOCKS = {"felt": "felt time", "wall": "the wall clock", "distance": "odometry distance"}
 CHANGES = {"both": "the whole world", "robot": "the robot alone", "people": "the people alone"}
@@ -39,34 +32,25 @@ _STEP_S = 0.05
 _LIMIT_WAITS = 2.0  # How long a trial lasts.
 _CUE = (True,)  # It stays on: a cue that ended would show the event's pace by its length.
 _CALIBRATED_S = 3.0
-_LEAST_SPEED, _MOST_SPEED = 0.1, 10.0
 
 
 class Settings(BaseSettings, frozen=True):
-    seeds: int = 4
     wait_s: float = 5.0
-    tolerance: float = 0.15  # An act pays within this share of the wait, either way.
-    speeds: tuple[float, ...] = (0.5, 2.0)  # beside 1
-    episodes: int = 120  # of training
-    trials: int = 30  # at each speed
+    # An act pays within this share of the wait, either way.
+    tolerance: Annotated[float, Meta(gt=0, le=0.9)] = 0.15
+    speeds: tuple[Annotated[float, Meta(ge=0.1, le=10)], ...] = (0.5, 2.0)  # beside 1
+    episodes: Count = 120  # of training
+    trials: Count = 30  # at each speed
     beams: int = 180
     scan_hz: float = 16.0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("tolerance", self.tolerance, 0, 0.9, above=True)
-        check_integer("episodes", self.episodes, 1)
-        check_integer("trials", self.trials, 1)
-        for each in self.speeds:
-            check_number("each of speeds", each, _LEAST_SPEED, _MOST_SPEED)
         if not self.other_speeds:
             raise InputError("speeds must hold a speed other than 1.")
         self.senses.check_intervals((_CALIBRATED_S,), 1)
         check_number("wait_s", self.wait_s, self.all_speeds[-1] / self.scan_hz, above=True)
-        scans = self.episodes * self.scans(1) + len(CHANGES) * self.trials * sum(
-            map(self.scans, self.all_speeds)
-        )
-        if scans * self.seeds > MAX_SCANS:
+        tests = len(CHANGES) * self.trials * sum(map(self.scans, self.all_speeds))
+        if (self.episodes * self.scans(1) + tests) * self.seeds > MAX_SCANS:
             raise InputError(f"This needs over {MAX_SCANS:,} scans: use fewer trials or seeds.")
 
     @property
@@ -118,20 +102,17 @@ def _one_seed(settings: Settings, model: TimeModel, seed: int) -> Table:
     robot, felt = SimulatedRobot(seed, settings.beams, settings.scan_hz), FeltClock(model)
     agents, rows = {clock: CueAgent(1, 2, seed, situations=1) for clock in CLOCKS}, []
     odometer, cruise = Odometer(robot.angles_rad), robot.block["bodies"][:, CRUISE]
-    usual, phases = cruise.copy(), [("training", "both", 1.0, settings.episodes)]
-    phases += [("frozen", "both", 1.0, settings.trials)]
-    phases += [
-        ("frozen", *each, settings.trials) for each in product(CHANGES, settings.other_speeds)
-    ]
+    usual, changes = cruise.copy(), [("both", 1.0), *product(CHANGES, settings.other_speeds)]
+    phases = [("training", "both", 1.0, settings.episodes)]
+    phases += [("frozen", *each, settings.trials) for each in changes]
     for phase, changed, speed, trials in phases:
         robot.speed, cruise[:] = speed if changed == "both" else 1.0, usual
         cruise[0] *= speed if changed == "robot" else 1.0
         cruise[1:] *= speed if changed == "people" else 1.0
+        events = list(EVENTS) if speed != 1 else ["world"]
         for trial in range(1, trials + 1):
             scans_s = _live_through(robot, felt, odometer, settings.scans(speed))
-            for event, (clock, agent) in product(
-                EVENTS if speed != 1 else ["world"], agents.items()
-            ):
+            for event, (clock, agent) in product(events, agents.items()):
                 agent.frozen = phase == "frozen"
                 due_s = settings.wait_s / (speed if event == "world" else 1)
                 labels = table(phase=phase, changed=changed, speed=speed, event=event, clock=clock)
@@ -142,10 +123,7 @@ def _one_seed(settings: Settings, model: TimeModel, seed: int) -> Table:
 
 def _rewarded(settings: Settings, trials: Table, *, usual: bool = False, **wanted: str) -> Floats:
     """The share of frozen trials that paid, at the usual speed or the others: (seeds, speeds)."""
-    rows = np.all([trials[name] == value for name, value in wanted.items()], axis=0)
-    paid = trials["reward"][
-        rows & (trials["phase"] == "frozen") & ((trials["speed"] == 1) == usual)
-    ]
+    paid = where(trials, (trials["speed"] == 1) == usual, phase="frozen", **wanted)["reward"]
     return paid.reshape(settings.seeds, -1, settings.trials).mean(axis=2)
 
 
@@ -154,7 +132,7 @@ def _claim(settings: Settings, trials: Table, changed: str, event: str) -> Claim
     usual = {clock: _rewarded(settings, trials, usual=True, clock=clock) for clock in CLOCKS}
     leads = [gap((shares["felt"] - shares[rival]).mean(axis=1)) for rival in ("wall", "distance")]
     told = [
-        f"{name} {', '.join(f'{s:.0%}' for s in shares[c].mean(axis=0))} ({usual[c].mean():.0%})"
+        f"{name} {listed(shares[c].mean(axis=0), '.0%')} ({usual[c].mean():.0%})"
         for c, name in CLOCKS.items()
     ]
     learned = min(usual["felt"].min(), usual["wall"].min()) > 0.5
@@ -187,12 +165,10 @@ def run(settings: Settings) -> Findings:
     model = fitted_model(settings.senses, _CALIBRATED_S, settings.seed)
     trials = stack(spread(partial(_one_seed, settings, model), settings.each_seed))
     together = partial(_rewarded, settings, trials, changed="both")
-    return Findings(
-        [_claim(settings, trials, changed, event) for event, changed in product(EVENTS, CHANGES)],
-        {
-            f"{c}_clock_{e}_event": together(event=e, clock=c).mean()
-            for e, c in product(EVENTS, CLOCKS)
-        },
-        {"trials": trials},
-        {"rescaling": partial(_draw, settings, trials)},
-    )
+    claims = [_claim(settings, trials, changed, event) for event in EVENTS for changed in CHANGES]
+    measures = {
+        f"{clock}_clock_{event}_event": together(event=event, clock=clock).mean()
+        for event, clock in product(EVENTS, CLOCKS)
+    }
+    figures = {"rescaling": partial(_draw, settings, trials)}
+    return Findings(claims, measures, {"trials": trials}, figures)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.experiments.experiment import Claim, spread
+from rtclock.experiments.claims import Claim
+from rtclock.experiments.experiment import spread
 from rtclock.models.period_learner.kernel import period_feedback, period_step
 from rtclock.models.period_learner.learner import PeriodLearner
 from rtclock.models.periodic.fixed_interval_task import (
@@ -22,7 +23,7 @@ from rtclock.models.sbf_automaton import SbfAutomaton, automaton_feedback, autom
 from rtclock.primitives.block import Block, Bytes, layout
 from rtclock.primitives.jit import helper, long_kernel
 from rtclock.primitives.memory import header
-from rtclock.trial_table import Table, stack, table
+from rtclock.trial_table import Table, stack, table, where
 
 _COUNTER = layout(since=np.int64, period=np.int64, rewarded=np.bool_, misses=np.int64)
 _COUNTER_PATIENCE = 3  # misses in a row
@@ -153,26 +154,17 @@ class Condition:
     change: str = ""  # "any" or "halve"
 
 
+_JITTER_TOLD: dict[str, Any] = {"jitter": 0.02, "hold": 0.05, "hold_given": True}
 CONDITIONS = (
     Condition("exact", 0.99, 1.2, 3, 3),
     Condition("20% omitted", 0.99, 1.2, 4, 15, omitted=0.2),
-    Condition("jitter, 5% hold given", 0.98, 4, 5, 5, jitter=0.02, hold=0.05, hold_given=True),
+    Condition("jitter, 5% hold given", 0.98, 4, 5, 5, **_JITTER_TOLD),
     Condition("jitter, 5% hold learned", 0.98, 6, 5, 5, jitter=0.02, hold=0.05),
     Condition("jitter, 1% hold given", 0.98, 10, 5, 5, jitter=0.02, hold=0.01, hold_given=True),
     Condition("jitter, 1% hold learned", 0.98, 10, 5, 5, jitter=0.02, hold=0.01),
     Condition("period changes", 0.99, 1.2, 10, 10, change="any"),
     Condition("period halves", 0.99, 1.2, 20, 20, change="halve"),
-    Condition(
-        "everything at once",
-        0.98,
-        5,
-        15,
-        omitted=0.2,
-        jitter=0.02,
-        hold=0.05,
-        hold_given=True,
-        change="any",
-    ),
+    Condition("everything at once", 0.98, 5, 15, omitted=0.2, change="any", **_JITTER_TOLD),
 )
 
 
@@ -239,8 +231,8 @@ def judge(condition: Condition, scores: list[Score]) -> Claim:
 
 def _search_claim(scores: Table) -> Claim:
     def cost(condition: str, learner: str) -> float:
-        rows = (scores["condition"] == condition) & (scores["learner"] == learner)
-        return float(np.median(scores["search_actions"][rows] / scores["period"][rows]))
+        runs = where(scores, condition=condition, learner=learner)
+        return float(np.median(runs["search_actions"] / runs["period"]))
 
     exact, given = CONDITIONS[0].name, CONDITIONS[2].name
     return Claim(

@@ -7,10 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rtclock.experiments.experiment import Claim, spread
+from rtclock.experiments.claims import Claim, listed
+from rtclock.experiments.experiment import spread
 from rtclock.experiments.training import draw_trials, play
 from rtclock.models.agents.discrimination_task import DiscriminationTask
 from rtclock.models.agents.timing_agent import AgentSettings
+from rtclock.scans import Floats
 from rtclock.trial_table import Table, stack, table
 
 NOISE = 0.15  # SD of the perceived duration, as a share of the true one
@@ -70,12 +72,7 @@ def _one_seed(settings: AgentSettings, length: int, seed: int) -> Table:
 
 def measure_learning(settings: AgentSettings, seeds: range) -> Table:
     """A row for each of LENGTHS and each seed."""
-    rows = (spread(partial(_one_seed, settings, length), seeds) for length in LENGTHS)
-    return stack(row for group in rows for row in group)
-
-
-def _listed(values: NDArray[np.float64], form: str) -> str:
-    return ", ".join(format(each, form) if np.isfinite(each) else "never" for each in values)
+    return stack(stack(spread(partial(_one_seed, settings, n), seeds)) for n in LENGTHS)
 
 
 def learning_claims(runs: Table) -> list[Claim]:
@@ -87,10 +84,10 @@ def learning_claims(runs: Table) -> list[Claim]:
     central = by_length["middle_half_errors"].sum(axis=1) / by_length["errors"].sum(axis=1)
     lengths = f"for L = {', '.join(map(str, LENGTHS))}"
 
-    def spread_of(episodes: NDArray[np.float64]) -> str:
+    def spread_of(episodes: Floats) -> str:
         medians, worst = np.median(episodes, axis=1), episodes.max(axis=1)
         return (
-            f"Medians {_listed(medians, '.0f')} and worst {_listed(worst, '.0f')} episodes "
+            f"Medians {listed(medians, '.0f')} and worst {listed(worst, '.0f')} episodes "
             f"{lengths}, over {episodes.shape[1]} seeds"
         )
 
@@ -98,7 +95,7 @@ def learning_claims(runs: Table) -> list[Claim]:
         Claim(
             "Lourenço et al., figure 6",
             "Errors gather at the boundary, whatever the longest interval",
-            f"The middle half of the intervals has {_listed(central, '.0%')} of them {lengths}",
+            f"The middle half of the intervals has {listed(central, '.0%')} of them {lengths}",
             (central > CRITERION).all(),
         ),
         Claim(
@@ -111,13 +108,13 @@ def learning_claims(runs: Table) -> list[Claim]:
         Claim(
             "rtclock",
             f"It settles within {100 * MOST_GAP:g} points of the ideal observer",
-            f"{_listed(100 * gaps, '.1f')} points below {_listed(ideal, '.1%')} {lengths}",
+            f"{listed(100 * gaps, '.1f')} points below {listed(ideal, '.1%')} {lengths}",
             (gaps <= MOST_GAP).all(),
         ),
         Claim(
             "rtclock",
             f"It relearns when the boundary moves after {EPISODES} episodes",
-            f"{spread_of(again)}; then {_listed(100 * gaps_moved, '.1f')} points below the ideal",
+            f"{spread_of(again)}; then {listed(100 * gaps_moved, '.1f')} points below the ideal",
             np.isfinite(again).all() and (gaps_moved <= MOST_GAP).all(),
         ),
     ]

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
+from typing import Annotated
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Meta
+from msgspec.structs import replace
 
-from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
+from rtclock.errors import check_integer, check_number
+from rtclock.experiments.claims import Claim, listed
+from rtclock.experiments.experiment import BaseSettings, Figure, Findings, Positives, Seeds, spread
 from rtclock.models.periodic.fixed_interval_task import (
     FixedIntervalTask,
     interval_advance,
@@ -17,40 +19,33 @@ from rtclock.models.periodic.fixed_interval_task import (
 )
 from rtclock.models.sbf_sinusoidal import SbfSinusoidal
 from rtclock.reference.sbf import sinusoidal_output
+from rtclock.scans import Floats
 from rtclock.trial_table import Table, stack, table
-
-Floats = NDArray[np.float64]
 
 _SOURCE = "Oprisan and Buhusi"
 _PEAK_TOLERANCE = 0.05  # of the criterion
 _EXPONENT_TOLERANCE = 0.15
-_LONG_RUN_STEPS, _LONG_RUN_CHECKED = 10**9, 2048
+_LONG_RUN_STEPS, _LONG_RUN_CHECKED, _CHECK_EVERY = 10**9, 2048, 32
 _DRIFT_TOLERANCE = 1e-5  # of the peak
-_MAX_PROBE_STEPS, _MAX_TRIALS = 1_000_000, 10_000
+_MAX_PROBE_STEPS = 1_000_000
 _SHOWN_SHARE = 2.0  # of the criterion
 
 
 class Settings(BaseSettings, frozen=True):
-    seeds: int = 20
+    seeds: Seeds = 20
     task: FixedIntervalTask = FixedIntervalTask(period_s=5.0)
     step_s: float = 0.01
-    period_multiples: tuple[float, ...] = (1.0, 2.0, 4.0, 8.0)  # of task.period_s: the criteria
+    period_multiples: Positives = (1.0, 2.0, 4.0, 8.0)  # of task.period_s: the criteria
     oscillators: int = 15_000
     low_hz: float = 8.0
     high_hz: float = 13.0
     memory_noise: float = 0.1
     learning_rate: float = 0.05
-    trials: int = 60  # before each probe
+    trials: Annotated[int, Meta(ge=1, le=10_000)] = 60  # before each probe
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_integer("trials", self.trials, 1, _MAX_TRIALS)
         check_number("task.reward_probability", self.task.reward_probability, 0, above=True)
         check_integer("task.probe_periods", self.task.probe_periods, 2)
-        if not self.period_multiples:
-            raise InputError("period_multiples needs at least one value.")
-        for multiple in self.period_multiples:
-            check_number("period_multiples", multiple, 0, above=True)
         self.model(self.seed, self.memory_noise)
         check_number("The criterion in steps", self.criteria_s[0] / self.step_s, 2)
         probe_s = self.task.probe_periods * self.criteria_s[-1]
@@ -86,9 +81,7 @@ class _Curve:
 
 
 def _train(settings: Settings, model: SbfSinusoidal, criterion_s: float, seed: int) -> Table:
-    world = msgspec.structs.replace(settings.task, period_s=criterion_s).build(
-        settings.step_s, seed
-    )
+    world = replace(settings.task, period_s=criterion_s).build(settings.step_s, seed)
     interval_advance(world.bytes, 0)
     rows = []
     for _ in range(settings.trials):
@@ -138,10 +131,8 @@ def _curve(settings: Settings, condition: str, noise: float, criteria_s: list[fl
         return trials[-1], _probe(model, steps)
 
     trials, responses = zip(*spread(subject, settings.each_seed), strict=True)
-    times_s, response = (
-        settings.step_s * np.arange(1.0, steps + 1, dtype=np.float64),
-        np.mean(responses, axis=0),
-    )
+    times_s = settings.step_s * np.arange(1.0, steps + 1, dtype=np.float64)
+    response = np.mean(responses, axis=0)
     height, peak_s, width_s = _fit(times_s, response)
     labelled = table(condition=condition, criterion_s=criteria_s[-1], **stack(trials))
     return _Curve(condition, criteria_s[-1], times_s, response / height, peak_s, width_s, labelled)
@@ -162,12 +153,9 @@ def _drift(settings: Settings) -> float:
     model.reinforce()
     model.reset()
     model.step(_LONG_RUN_STEPS - _LONG_RUN_CHECKED)
-    outputs = model.run(_LONG_RUN_CHECKED)[::-32]
-    steps = range(_LONG_RUN_STEPS, _LONG_RUN_STEPS - _LONG_RUN_CHECKED, -32)
-    exact = [
-        sinusoidal_output(model.frequencies_hz, model.weights, step * settings.step_s)
-        for step in steps
-    ]
+    outputs = model.run(_LONG_RUN_CHECKED)[::-_CHECK_EVERY]
+    times_s = (_LONG_RUN_STEPS - _CHECK_EVERY * np.arange(outputs.size)) * settings.step_s
+    exact = [sinusoidal_output(model.frequencies_hz, model.weights, each) for each in times_s]
     return float(np.abs(outputs - exact).max())
 
 
@@ -179,7 +167,7 @@ def _peak_claim(text: str, curves: list[_Curve]) -> Claim:
 
 def _width_claim(text: str, curves: list[_Curve], expected: float) -> Claim:
     exponent = _exponent(curves)
-    widths = ", ".join(f"{curve.width_s:.3g}" for curve in curves)
+    widths = listed((curve.width_s for curve in curves), ".3g")
     holds = None if np.isnan(exponent) else abs(exponent - expected) < _EXPONENT_TOLERANCE
     return Claim(_SOURCE, text, f"SD {widths} s, which grows as criterion^{exponent:.2f}", holds)
 

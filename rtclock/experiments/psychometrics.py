@@ -4,12 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rtclock.experiments.experiment import Figure
-from rtclock.trial_table import Table, table
-
-Floats = NDArray[np.float64]
+from rtclock.scans import Floats
+from rtclock.trial_table import Table, table, where
 
 # The fit counts time in the intervals' mean.
 _FIRST_GUESS = (1.0, 5.0)  # midpoint and slope
@@ -29,13 +27,18 @@ class Curve(NamedTuple):
         return math.log(3) / (self.slope_per_s * self.midpoint_s)
 
 
+def answers(trials: Table) -> Table:
+    """The trials that ended with "short" or "long" at the second tone."""
+    return where(trials, np.isin(trials["action"], ("short", "long")), answered=True)
+
+
 def choices(trials: Table) -> Table:
     """At each interval, the share of answers that were long, and its 95% Wilson interval."""
     from scipy.stats import binomtest
 
-    kept = trials["answered"] & np.isin(trials["action"], ("short", "long"))
-    intervals_s, which = np.unique(trials["interval_s"][kept], return_inverse=True)
-    counts, longs = np.bincount(which), np.bincount(which, trials["action"][kept] == "long")
+    given = answers(trials)
+    intervals_s, which = np.unique(given["interval_s"], return_inverse=True)
+    counts, longs = np.bincount(which), np.bincount(which, given["action"] == "long")
     bounds = [
         binomtest(int(k), n).proportion_ci(method="wilson")
         for k, n in zip(longs, counts.tolist(), strict=True)

@@ -11,7 +11,8 @@ import msgspec
 
 from rtclock import __version__
 from rtclock.errors import InputError
-from rtclock.experiments.experiment import Claim, Figure
+from rtclock.experiments.claims import Claim
+from rtclock.experiments.experiment import Figure
 from rtclock.experiments.settings import flatten
 from rtclock.trial_table import Table, write_csv
 
@@ -160,6 +161,5 @@ def write_report(
         add(f"{result.name}-settings.toml").write_text(result.toml(), "utf-8")
     page = result.markdown(folder)
     add(f"summary-{result.name}.md").write_text(page, "utf-8")
-    add(f"summary-{result.name}.json").write_bytes(
-        msgspec.json.format(msgspec.json.encode(result.summary()))
-    )
+    summary_path = add(f"summary-{result.name}.json")  # First, since the summary lists itself.
+    summary_path.write_bytes(msgspec.json.format(msgspec.json.encode(result.summary())))

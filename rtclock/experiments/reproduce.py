@@ -55,15 +55,18 @@ def reproduce(
 ) -> Result:
     """Run an experiment, or "all", and write its figures, tables and summary into `out` if given.
 
-    `settings` override those in the TOML file `config`. A group takes a dict, as in
+    `name` is "scalar", "discrimination", "context", "felt-time", "conditioning", "fixed-interval"
+    or "peak". `settings` override those in the TOML file `config`. A group takes a dict, as in
     `task={"boundary_s": 1.5}`. `sweep={"task.boundary_s": [1.0, 2.0]}` runs once for each value.
     The figures' `formats` may be any of "png", "pdf" and "svg".
+
+    The result prints its `claims`. It also has `measures`, `tables` of NumPy columns and `files`.
+    For a sweep or for "all", `parts` holds each run's own result. The limits are 10,000 seeds,
+    1,000 values in a sweep, and 10^8 simulated scans in an experiment.
     """
     settings |= {"sweep": sweep} if sweep else {}
     drawn = [formats] if isinstance(formats, str) else formats
-    return run_with(
-        name, settings, out, config, drawn if figures else [], announce=lambda label: None
-    )
+    return run_with(name, settings, out, config, drawn if figures else [])
 
 
 def run_with(
@@ -72,7 +75,7 @@ def run_with(
     out: FilePath | None,
     config: FilePath | None,
     formats: Sequence[str],
-    announce: Callable[[str], None],
+    announce: Callable[[str], None] = lambda label: None,
 ) -> Result:
     """`reproduce`, for settings of any name. `announce` is told of each run as it begins."""
     names, formats = _names(name), check_formats(formats)

@@ -2,13 +2,16 @@
 
 import math
 from functools import partial
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from rtclock.errors import InputError, check_integer, check_number
-from rtclock.experiments.experiment import BaseSettings, Claim, Figure, Findings, spread
+from rtclock.errors import InputError
+from rtclock.experiments.claims import Claim
+from rtclock.experiments.experiment import BaseSettings, Figure, Findings, Positives, spread
 from rtclock.experiments.senses import Senses, fitted_model, perceive
-from rtclock.trial_table import Table, stack, table
+from rtclock.trial_table import Table, stack, table, where
 
 SOURCE = "Lourenço et al., figure 3"
 MAX_BIAS = 0.05
@@ -16,20 +19,16 @@ SCALAR_EXPONENTS = (0.9, 1.1)
 
 
 class Settings(BaseSettings, frozen=True):
-    seeds: int = 4
-    intervals_s: tuple[float, ...] = (0.375, 0.5625, 0.75, 1.125, 1.5, 2.25, 3.0, 4.5, 6.0)
-    trials: int = 100  # of each interval for each seed, on OU input
-    lidar_trials: int = 25
+    intervals_s: Positives = (0.375, 0.5625, 0.75, 1.125, 1.5, 2.25, 3.0, 4.5, 6.0)
+    trials: Annotated[int, Meta(ge=2)] = 100  # of each interval for each seed, on OU input
+    lidar_trials: Annotated[int, Meta(ge=2)] = 25
     ou: Senses = Senses("ou", "paper", channels=30, scan_hz=32.0, samples=9, ou_noise=0.08)
     lidar: Senses = Senses()
     lidar_paper: Senses = Senses(estimator="paper")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if len({check_number("intervals_s", each, 0, above=True) for each in self.intervals_s}) < 2:
+        if len(set(self.intervals_s)) < 2:
             raise InputError("intervals_s must hold at least two different intervals.")
-        check_integer("trials", self.trials, 2)
-        check_integer("lidar_trials", self.lidar_trials, 2)
         for senses, trials in self.conditions.values():
             senses.check_intervals(self.intervals_s, trials * self.seeds * len(self.intervals_s))
 
@@ -59,7 +58,7 @@ def _trials(settings: Settings, name: str) -> Table:
 
 def _by_interval(name: str, trials: Table) -> Table:
     intervals_s = np.unique(trials["interval_s"])
-    groups = [trials["perceived_s"][trials["interval_s"] == each] for each in intervals_s]
+    groups = [where(trials, interval_s=each)["perceived_s"] for each in intervals_s]
     means_s = np.array([group.mean() for group in groups])
     sds_s = np.array([group.std(ddof=1) for group in groups])
     bias = means_s / intervals_s - 1

@@ -7,18 +7,15 @@ from typing import Literal
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.perception.calibration.calibrate import calibrate
 from rtclock.perception.model import Method, TimeModel
 from rtclock.perception.timer.interval_timer import IntervalTimer
-from rtclock.scans import MAX_BEAMS, Recording
+from rtclock.scans import MAX_BEAMS, Floats, Recording
 from rtclock.simulation.ou_process import sample_ou
 from rtclock.simulation.robot import SimulatedRobot
 from rtclock.trial_table import Table, table
-
-Floats = NDArray[np.float64]
 
 MAX_SCANS = 10**8  # in one experiment
 _MAX_CALIBRATION_RANGES = 10**8
@@ -92,9 +89,8 @@ def _open_world(senses: Senses, seed: int, speed: float) -> Callable[[int], Reco
 @lru_cache(maxsize=8)
 def fitted_model(senses: Senses, longest_s: float, seed: int) -> TimeModel:
     """A model for intervals up to `longest_s`, calibrated at normal speed in a world of its own."""
-    recording = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)(
-        senses.calibration_scans(longest_s)
-    )
+    record = _open_world(senses, _CALIBRATION_SEED + seed, 1.0)
+    recording = record(senses.calibration_scans(longest_s))
     return calibrate(recording, _HEADROOM * longest_s, method=senses.method, samples=senses.samples)
 
 

@@ -112,14 +112,12 @@ _MAX_INTERVAL_STEPS = 10_000
 
 
 class TrainingSettings(BaseSettings, frozen=True):
-    seeds: int = 4
     episodes: int = 500
     task: DiscriminationTask = DiscriminationTask()
     senses: Senses = Senses()
     agent: AgentSettings = AgentSettings()
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         check_integer("episodes", self.episodes, 1, _MAX_EPISODES // self.seeds)
         task = self.task
         self.senses.check_intervals(task.intervals_s + task.probes_s, self.episodes * self.seeds)

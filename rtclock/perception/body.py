@@ -19,7 +19,8 @@ class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     They are measured from the sensor, unless rtclock is told where that sits. Then they are from
     the centre that the robot turns about. ROS and bags tell it by /tf_static, and
-    `sensor_ahead_m` and `sensor_left_m` take the place of that.
+    `sensor_ahead_m` and `sensor_left_m` take the place of that. Returns from inside the rectangle
+    are the robot itself, and lanes begin at its front or its back.
     """
 
     front_m: float

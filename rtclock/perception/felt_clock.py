@@ -27,14 +27,7 @@ from rtclock.perception.timer.interval_timer import scratch_block, timer_block
 from rtclock.perception.timer.kernel import TIMER, timer_weigh_ou
 from rtclock.primitives.block import BLOCK, Block, Record, array, layout
 from rtclock.primitives.jit import entry_point, helper
-from rtclock.primitives.memory import (
-    address_of,
-    call_address,
-    copy_bytes,
-    header,
-    record_at,
-    view,
-)
+from rtclock.primitives.memory import address_of, call_address, copy_bytes, header, record_at, view
 from rtclock.scans import Floats, Scan
 
 _SHORTEST_S, _LONGEST_S = 0.002, 10.0
@@ -206,7 +199,11 @@ _SECONDS = floats_at(FELT_CLOCK, "seconds", 2)
 
 
 class FeltClock(Follower):
-    """Gives felt seconds on every scan, in fixed memory. It is never told the time."""
+    """A running clock that goes at the world's pace, given a `model` from `calibrate`.
+
+    Give `update` every scan, and read `seconds`. It is never told the time. Any thread may call it,
+    copies and pickles carry on independently, and its memory is fixed: 400 kB for 360 beams.
+    """
 
     def __init__(self, model: TimeModel) -> None:
         super().__init__(model)

@@ -7,13 +7,14 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.errors import InputError, check_integer, check_number
+from rtclock.errors import InputError, check_number
 from rtclock.models.ou.likelihood import MAX_DECAY, MAX_NOISE, MIN_DECAY
 from rtclock.perception.matching.outline import BLIND_M, FARTHEST_M, MAX_CHANNELS
 from rtclock.perception.timer.clues import (
@@ -74,67 +75,58 @@ class Geometry:
 
 
 MAX_INTERVAL_S = 600.0
+_MAX_TAUS = 4096
+_TINY, _HUGE = 1e-9, 1e12
+_Seconds = Annotated[float, Meta(ge=_TINY, le=MAX_INTERVAL_S)]
 
 
 class OUChannels(msgspec.Struct, frozen=True):
     """How ranges become the OU process's channels, and that process's lambda and sigma."""
 
-    decay_per_s: float
-    noise: float
-    step: int
-    squash_m: float
+    decay_per_s: Annotated[float, Meta(ge=_TINY**2, le=_HUGE)]
+    noise: Annotated[float, Meta(ge=0, le=MAX_NOISE)]
+    step: Annotated[int, Meta(ge=1, le=MAX_BEAMS)]
+    squash_m: Annotated[float, Meta(ge=0, le=FARTHEST_M)]
 
 
 class Search(msgspec.Struct, frozen=True):
     """How far the scan matcher looks between two samples."""
 
-    reach_m: float
-    turn_rad: float
+    reach_m: Annotated[float, Meta(ge=_TINY, le=_HUGE)]
+    turn_rad: Annotated[float, Meta(ge=_TINY, le=np.pi)]
 
 
 class Clues(msgspec.Struct, frozen=True):
-    """How the default method turns what it saw into a likelihood: see timer/records.py."""
+    """How the default method turns what it saw into a likelihood: see timer/clues.py."""
 
     gait: list[float]
     weights: list[list[list[float]]]  # By clue, then centre, log spread and skew, then feature.
     ceilings: list[float]  # By clue: scans that are unrelated give a SIZE above this.
     ou_only: bool = False  # Whether scan matching is of no use on these scans.
-    quiet_ou_peak: float = 0.0  # An OU likelihood that peaks below this saw only noise.
-    least_spread: float = 0.0
+    # An OU likelihood that peaks below this saw only noise.
+    quiet_ou_peak: Annotated[float, Meta(ge=-_HUGE, le=_HUGE)] = 0.0
+    least_spread: Annotated[float, Meta(ge=1e-3, le=_HUGE)] = 0.0
 
 
 class Settings(msgspec.Struct, frozen=True):
     method: Method
-    max_interval_s: float
-    samples: int
-    farthest_m: float  # A range from here on is no return.
+    max_interval_s: _Seconds
+    samples: Annotated[int, Meta(ge=2, le=MAX_SAMPLES)]
+    farthest_m: Annotated[float, Meta(gt=0, le=FARTHEST_M)]  # From here on is no return.
     ou: OUChannels
     search: Search | None = None
     clues: Clues | None = msgspec.field(default=None, name="cues")  # As saved models spell it.
-    scan_period_s: float = 0.1  # Where a felt clock starts from. Older files do not say.
+    scan_period_s: _Seconds = 0.1  # Where a felt clock starts from. Older files do not say.
 
 
-_MAX_TAUS = 4096
-_TINY, _HUGE = 1e-9, 1e12
-_LEAST_SPREAD = 1e-3
-
-
-def check_contents(settings: Settings, arrays: Arrays) -> None:
-    """Raises a ValueError that names the first fault."""
-    check_integer("samples", settings.samples, 2, MAX_SAMPLES)
-    check_number("max_interval_s", settings.max_interval_s, _TINY, MAX_INTERVAL_S)
-    check_number("scan_period_s", settings.scan_period_s, _TINY, MAX_INTERVAL_S)
-    check_number("farthest_m", settings.farthest_m, 0, FARTHEST_M, above=True)
-    check_number("noise", settings.ou.noise, 0, MAX_NOISE)
-    check_number("squash_m", settings.ou.squash_m, 0, FARTHEST_M)
-    step = check_integer("step", settings.ou.step, 1, MAX_BEAMS)
-
+def _check_contents(settings: Settings, arrays: Arrays) -> None:
+    """Raises a ValueError that names the first fault that the types' bounds cannot catch."""
     beams, taus_s = arrays["beams"], arrays["taus_s"]
     _require("angles_rad", arrays["angles_rad"].dtype == np.float64)
     _require("beams", beams.dtype.kind == "i" and beams.ndim == 1 and beams.size > 0)
     _require("beams", 0 <= beams.min() <= beams.max() < check_angles(arrays["angles_rad"]).size)
     _require("beams", np.unique(beams).size == beams.size)
-    channels = beams[::step].size
+    channels = beams[:: settings.ou.step].size
     sizes = {"nearest_m": beams.size, "ou_means": channels, "ou_scales": channels}
     for name, size in (sizes | {"taus_s": taus_s.size, "prior": taus_s.size}).items():
         values = arrays[name]
@@ -144,31 +136,21 @@ def check_contents(settings: Settings, arrays: Arrays) -> None:
     _require("taus_s", np.allclose(taus_s / np.geomspace(taus_s[0], taus_s[-1], taus_s.size), 1))
     _require("prior", arrays["prior"].min() >= 0 and _TINY**2 < arrays["prior"].max() < _HUGE)
     _require("nearest_m", np.abs(arrays["nearest_m"]).max() <= _HUGE)
-    decay_per_s = check_number("decay_per_s", settings.ou.decay_per_s, _TINY**2, _HUGE)
     if settings.method == "paper":
-        _require("decay_per_s", decay_per_s * taus_s[0] >= MIN_DECAY)
-        _require("decay_per_s", decay_per_s * taus_s[-1] <= MAX_DECAY)
+        _require("decay_per_s", settings.ou.decay_per_s * taus_s[0] >= MIN_DECAY)
+        _require("decay_per_s", settings.ou.decay_per_s * taus_s[-1] <= MAX_DECAY)
     else:
         _require("beams", beams.size <= MAX_CHANNELS)
         _require("nearest_m", arrays["nearest_m"].min() >= BLIND_M)
         _require("cues", settings.clues is not None and settings.search is not None)
-    _check_clues(settings)
-
-
-def _check_clues(settings: Settings) -> None:
-    if search := settings.search:
-        check_number("reach_m", search.reach_m, _TINY, _HUGE)
-        check_number("turn_rad", search.turn_rad, _TINY, np.pi)
     if clues := settings.clues:
-        check_number("quiet_ou_peak", clues.quiet_ou_peak)
-        check_number("least_spread", clues.least_spread, _LEAST_SPREAD, _HUGE)
         lists: dict[str, tuple[ArrayLike, tuple[int, ...]]] = {
             "gait": (clues.gait, (GAIT_SIZE,)),
             "weights": (clues.weights, WEIGHTS_SHAPE),
             "ceilings": (clues.ceilings, (Clue.NONE,)),
         }
-        for name, (values, shape) in lists.items():
-            _require(name, np.shape(values) == shape and (np.abs(values) <= _HUGE).all())
+        for name, (given, shape) in lists.items():
+            _require(name, np.shape(given) == shape and (np.abs(given) <= _HUGE).all())
         for name in "speed_m_s", "good_quality", "still_m":
             check_number(name, float(named(clues.gait, GAIT)[name]), _TINY)
 
@@ -183,7 +165,10 @@ _KIND, _VERSION = "time model", 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TimeModel:
-    """Made by `calibrate` or `load_model`, and used by `IntervalTimer`. It never changes."""
+    """How fast one robot's scans change, for an `IntervalTimer` or a `FeltClock`.
+
+    `calibrate` and `load_model` make one. It never changes, and refuses another sensor's beams.
+    """
 
     settings: Settings
     angles_rad: Floats
@@ -235,12 +220,13 @@ class TimeModel:
     def from_archive(cls, settings: Mapping[str, Any], arrays: Arrays) -> "TimeModel":
         try:
             model = cls(msgspec.convert(settings, Settings), *(arrays[name] for name in _ARRAYS))
-            check_contents(model.settings, arrays)
+            _check_contents(model.settings, arrays)
         except (msgspec.ValidationError, KeyError, ValueError, TypeError, OverflowError) as error:
             raise InputError(f"The time model is damaged ({error}): calibrate again.") from error
         return model
 
     def save(self, path: FilePath) -> None:
+        """Write an `.npz` file with a versioned header and no pickle."""
         save_archive(path, _KIND, _VERSION, *self.to_archive())
 
 
@@ -248,6 +234,7 @@ _ARRAYS = [field.name for field in dataclasses.fields(TimeModel)[1:]]
 
 
 def load_model(path: FilePath) -> TimeModel:
+    """Read a model that `TimeModel.save` or `rtclock calibrate` wrote."""
     try:
         return TimeModel.from_archive(*load_archive(path, _KIND))
     except FileNotFoundError:

@@ -140,9 +140,8 @@ def _carry_points(r: Record) -> None:
         empty.scans, empty.range_m, empty.gone = 0, math.inf, False
     for at in range(BINS):
         p = header(view(r.before)[at], _POINT)
-        if not p.scans or (
-            p.gone and math.hypot(r.x_m - p.gone_x_m, r.y_m - p.gone_y_m) > _FORGET_M
-        ):
+        left_behind = p.gone and math.hypot(r.x_m - p.gone_x_m, r.y_m - p.gone_y_m) > _FORGET_M
+        if not p.scans or left_behind:
             continue
         x_m, y_m = p.x_m - r.x_m, p.y_m - r.y_m
         p.range_m, bearing_rad = math.hypot(x_m, y_m), math.atan2(y_m, x_m)
@@ -151,9 +150,8 @@ def _carry_points(r: Record) -> None:
             bearing_rad += 0.0 if is_trusted else r.heading_rad - r.before_rad
             p.x_m = r.x_m + p.range_m * math.cos(bearing_rad)
             p.y_m = r.y_m + p.range_m * math.sin(bearing_rad)
-        to = header(
-            view(r.points)[math.floor((bearing_rad - r.heading_rad) / _BIN_RAD) % BINS], _POINT
-        )
+        new_bin = math.floor((bearing_rad - r.heading_rad) / _BIN_RAD) % BINS
+        to = header(view(r.points)[new_bin], _POINT)
         if p.range_m < to.range_m:
             copy_bytes(to, p)
     r.before_rad = r.heading_rad
@@ -185,10 +183,8 @@ def _forget_what_moved(r: Record) -> None:
         range_m /= end - first
         side = int(min(_STRIDE_M / range_m / _BIN_RAD + 1, _WIDEST_BINS))
         for at in range(first - side, end + side):
-            now_m, was_m = (
-                view(r.now_m)[at % BINS],
-                header(view(r.points)[at % BINS], _POINT).range_m,
-            )
+            now_m = view(r.now_m)[at % BINS]
+            was_m = header(view(r.points)[at % BINS], _POINT).range_m
             is_new = abs(now_m - was_m) > _SAME_M + _SAME_SHARE * range_m
             appeared += is_new and -_SAME_M < now_m - range_m < _STRIDE_M
         if 2 * appeared >= end - first:
@@ -210,10 +206,8 @@ def _take_returns(r: Record) -> None:
                 if not was.gone and (near == at or not p.scans):
                     scans = max(scans, was.scans)
             bearing_rad = r.heading_rad + (at + 0.5) * _BIN_RAD
-            p.x_m, p.y_m = (
-                r.x_m + now_m * math.cos(bearing_rad),
-                r.y_m + now_m * math.sin(bearing_rad),
-            )
+            p.x_m = r.x_m + now_m * math.cos(bearing_rad)
+            p.y_m = r.y_m + now_m * math.sin(bearing_rad)
             p.seen_at_m, p.range_m, p.scans, p.gone = now_m, now_m, scans + 1, False
 
 
@@ -253,18 +247,15 @@ def _find_dark_gaps(r: Record) -> None:
         while not _is_wall(r, end):
             dark += now_m[end % BINS] == math.inf
             end += 1
-        nearer_m, further_m = (
-            min(now_m[edge], now_m[end % BINS]),
-            max(now_m[edge], now_m[end % BINS]),
-        )
+        nearer_m = min(now_m[edge], now_m[end % BINS])
+        further_m = max(now_m[edge], now_m[end % BINS])
         closed = returns / (in_view - dark)
         reach_m = _WELL_WITHIN * max(r.reach_m, _REACH_OVER_MEAN * total_m / returns)
         if r.has_moved:
             suspect = further_m < _NEAR_EDGES_M and end - edge <= _WIDEST_BINS
         else:
-            suspect = (
-                nearer_m if closed > _ALL_CLOSED else further_m
-            ) < reach_m and dark <= _WIDEST_AT_START_BINS
+            edge_m = nearer_m if closed > _ALL_CLOSED else further_m
+            suspect = edge_m < reach_m and dark <= _WIDEST_AT_START_BINS
         if suspect and closed > _CLOSED and dark >= _DARK_BINS:
             _mark(r, edge + 1, end, DARK_GAP)
 

@@ -13,6 +13,8 @@ from rtclock.primitives.jit import helper
 
 
 class ZoneState(IntEnum):
+    """What a zone or a door was last seen to be. It is `UNSEEN` while it is hidden or unknown."""
+
     UNSEEN = 0
     OPEN = 1
     BLOCKED = 2
@@ -22,9 +24,14 @@ UNSEEN, OPEN, BLOCKED = (state.value for state in ZoneState)  # For kernels.
 
 
 class Zone(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The beams from `from_deg` counter-clockwise to `to_deg`, between two ranges.
+    """The beams from `from_deg` counter-clockwise to `to_deg`, between `near_m` and `far_m`.
 
-    Without a region, it knows only what it is told by `observe`. docs/zones.md has the rest.
+    It is blocked if `blocked_share` of its beams end inside it, and anything nearer hides it. A new
+    state must last `settle_s`. Without a region, it knows only what it is told by `observe`.
+    `in_view=False` is for a robot that starts elsewhere.
+
+    With `tones`, entering the `active` state is a trial's first tone, and leaving it the second.
+    The cue numbered `cue` is on during that state.
     """
 
     from_deg: float | None = None
@@ -34,7 +41,7 @@ class Zone(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     blocked_share: float = 0.5
     settle_s: float = 1.0
     in_view: bool = True
-    active: Literal["open", "blocked"] = "open"  # The state that `tones` and `cue` mark.
+    active: Literal["open", "blocked"] = "open"
     tones: bool = False
     cue: int | None = None
 

@@ -3,11 +3,9 @@
 from itertools import pairwise, product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rtclock.errors import InputError
-
-Floats = NDArray[np.float64]
+from rtclock.scans import Floats
 
 _ROOMS = (3, 2)
 _ROOM_SIDE_M = (4.5, 8.0)
@@ -64,10 +62,8 @@ def random_walls(rng: np.random.Generator) -> Floats:
             parts.append(_wall_with_doorway(np.array([low[0], high[1]]), high, rng))
     walls = np.vstack(parts)
     for low, high in rooms * _FURNITURE_TRIES:
-        centre, sides = (
-            rng.uniform(low + _AISLE_M, high - _AISLE_M),
-            rng.uniform(*_FURNITURE_SIDES_M),
-        )
+        centre = rng.uniform(low + _AISLE_M, high - _AISLE_M)
+        sides = rng.uniform(*_FURNITURE_SIDES_M)
         if distances_to_walls(centre[None], walls)[0] > _AISLE_M + np.linalg.norm(sides) / 2:
             walls = np.vstack([walls, _box(centre, sides, rng.uniform(0, np.pi))])
     return walls

@@ -11,11 +11,11 @@ from rtclock.errors import InputError, check_integer, check_number
 from rtclock.feed import ScanFeed
 from rtclock.primitives.block import Block
 from rtclock.primitives.random import random_state
-from rtclock.scans import MAX_BEAMS, Recording, Spin, check_angles
+from rtclock.scans import MAX_BEAMS, Floats, Recording, Spin, check_angles, full_circle
 from rtclock.simulation import driving
-from rtclock.simulation.floor_plan import Floats, random_walls, standing_places
-from rtclock.simulation.ray_casting import AWAY, REACH
-from rtclock.simulation.sensor import RAY_ROWS, SIMULATOR, cast_exactly, simulate
+from rtclock.simulation.driving import AWAY, RAY_ROWS, REACH
+from rtclock.simulation.floor_plan import random_walls, standing_places
+from rtclock.simulation.sensor import SIMULATOR, cast_exactly, simulate
 
 ROBOT_RADIUS_M = 0.18
 PERSON_RADIUS_M = 0.2
@@ -93,12 +93,18 @@ def _bodies(
 
 
 class SimulatedRobot:
-    """Drives itself through random rooms, or through `walls`, until `drive` takes over.
+    """A spinning LIDAR that drives itself through random rooms, until `drive` takes over.
 
-    `speed` scales the whole world, people and doors included, against the sensor's clock.
-    `robot_speed_m_s` is the robot's own cruising speed: 0 gives a still sensor, and with
-    `people=0` a still scene. `dropout` is the chance that a beam has no return. `clockwise`
-    is the way that the sensor's head turns; the scans' angles rise either way.
+    The seed fixes the building, the paths and the noise. `walls` replaces the rooms with rows of
+    (x0, y0, x1, y1), `doors` are rows like a `Door`, and `start` is (x, y, heading). `speed` scales
+    the whole world against the sensor's clock. `robot_speed_m_s` is the robot's own cruising speed:
+    0 gives a still sensor, and with `people=0` a still scene. People are discs 0.4 m across that
+    walk at 0.5 to 1.1 m/s, and the robot is one of 0.36 m, with no inertia.
+
+    Noise has a deviation of `noise_m * (1 + range / 5 m)`, and `dropout` is the chance that a beam
+    has no return. A `field_of_view_rad` short of a circle is centred on the front. `clockwise` is
+    the way that the head turns; the scans' angles rise either way. There is no wheel slip, glass,
+    mirror or mixed pixel, so real scans are harder.
     """
 
     def __init__(
@@ -126,10 +132,8 @@ class SimulatedRobot:
         check_integer("people", people, 0, 50)
         check_number("robot_speed_m_s", robot_speed_m_s, 0, 10)
         view_rad = check_number("field_of_view_rad", field_of_view_rad, 0, math.tau, above=True)
-        if view_rad == math.tau:
-            self.angles_rad: Floats = np.arange(beams, dtype=np.float64) * (math.tau / beams)
-        else:
-            self.angles_rad = np.linspace(-view_rad / 2, view_rad / 2, beams)
+        sector_rad = np.linspace(-view_rad / 2, view_rad / 2, beams)
+        self.angles_rad: Floats = full_circle(beams) if view_rad == math.tau else sector_rad
         measured_rad = self.angles_rad[:: -1 if clockwise else 1].copy()
         self.spin = Spin(float(measured_rad[0]), bool(clockwise))
 
@@ -178,6 +182,7 @@ class SimulatedRobot:
 
     @property
     def pose(self) -> Pose:
+        """The robot's true (x_m, y_m, heading_rad) among the walls."""
         x_m, y_m, heading_rad, _ = self._poses()[0].tolist()
         return Pose(x_m, y_m, math.remainder(heading_rad, math.tau))
 

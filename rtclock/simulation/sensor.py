@@ -13,35 +13,9 @@ from rtclock.primitives.libc import monotonic_ns, sleep_until
 from rtclock.primitives.memory import bytes_at, copy_bytes, header, load_acquire, view
 from rtclock.primitives.random import normal, uniform
 from rtclock.primitives.ring import ring_write
-from rtclock.simulation.driving import (
-    CONTACT,
-    HEADING,
-    RADIUS,
-    SPEED,
-    STEERED,
-    STEP_S,
-    TURN,
-    WAS_HEADING,
-    WAS_X,
-    WAS_Y,
-    X,
-    Y,
-    between,
-    move_body,
-    step_bodies,
-)
-from rtclock.simulation.ray_casting import (
-    ALONG_X,
-    ALONG_Y,
-    FROM_X,
-    FROM_Y,
-    REACH,
-    SHARE,
-    Floats,
-    cut_rays_at_walls,
-    move_doors,
-    reach_of_disc,
-)
+from rtclock.scans import Floats
+from rtclock.simulation import driving
+from rtclock.simulation.driving import CONTACT, REACH, SHARE, SPEED, STEERED, STEP_S, TURN
 
 SIMULATOR = layout(
     scan_hz=np.float64,
@@ -73,28 +47,8 @@ SIMULATOR = layout(
     sensor_random=array(np.uint64),
     door_random=array(np.uint64),
 )
-RAY_ROWS = REACH + 1
 _NOISE_DOUBLES_M = 5.0  # Noise grows with range, and is twice `noise_m` here.
 _ROUNDING_TURNS = 1e-7  # Pieces that add up to a turn, but for this, complete it.
-
-
-@helper
-def _cast(s: Record, angles: Floats, rays: Floats, first: int, end: int) -> None:
-    """Fill in the REACH of some rays of the present step, given their SHARE."""
-    bodies = view(s.bodies)
-    for ray in range(first, end):
-        share = rays[SHARE, ray]
-        angle = between(bodies[0, WAS_HEADING], bodies[0, HEADING], share) + angles[ray]
-        rays[FROM_X, ray] = between(bodies[0, WAS_X], bodies[0, X], share)
-        rays[FROM_Y, ray] = between(bodies[0, WAS_Y], bodies[0, Y], share)
-        rays[ALONG_X, ray], rays[ALONG_Y, ray] = math.cos(angle), math.sin(angle)
-        rays[REACH, ray] = math.inf
-        for person in range(1, len(bodies)):
-            x = between(bodies[person, WAS_X], bodies[person, X], share) - rays[FROM_X, ray]
-            y = between(bodies[person, WAS_Y], bodies[person, Y], share) - rays[FROM_Y, ray]
-            dx, dy, radius = rays[ALONG_X, ray], rays[ALONG_Y, ray], bodies[person, RADIUS]
-            rays[REACH, ray] = min(rays[REACH, ray], reach_of_disc(x, y, dx, dy, radius))
-    cut_rays_at_walls(rays, first, end, view(s.walls))
 
 
 @helper
@@ -111,7 +65,7 @@ def _take_controls(s: Record) -> None:
         return
     robot[SPEED], robot[TURN] = speed_m_s, turn_rad_s
     body: Any = np.int64(0)  # A literal 0 would compile each helper a second time.
-    move_body(view(s.bodies), body, s.share, view(s.walls))
+    driving.move_body(view(s.bodies), body, s.share, view(s.walls))
 
 
 @helper
@@ -127,12 +81,12 @@ def _measure(s: Record, phase: float) -> None:
             rays[SHARE, end] = start + end * gap - (s.steps - 1)
             end += 1
         if end > first:
-            _cast(s, angles, rays, first, end)
+            driving.cast_rays(view(s.bodies), view(s.walls), angles, rays, first, end)
         if end == last and s.steps >= finish:
             break
         s.steps += 1
-        move_doors(view(s.doors), view(s.walls), s.steps * STEP_S, view(s.door_random))
-        step_bodies(view(s.bodies), view(s.walls), view(s.motion_random))
+        driving.move_doors(view(s.doors), view(s.walls), s.steps * STEP_S, view(s.door_random))
+        driving.step_bodies(view(s.bodies), view(s.walls), view(s.motion_random))
     for ray in range(s.measured, last):
         reach, beam = rays[REACH, ray], angles.size - 1 - ray if s.clockwise else ray
         if reach <= s.max_range_m:
@@ -164,10 +118,8 @@ def advance_robot(
     while turns_left > _ROUNDING_TURNS:
         phase = 1.0 if s.phase + turns_left > 1.0 - _ROUNDING_TURNS else s.phase + turns_left
         turns_left -= phase - s.phase
-        first, stamp_ns = (
-            s.measured,
-            end_ns - math.trunc(max(0.0, turns_left) / s.scan_hz * 1e9 + 0.5),
-        )
+        stamp_ns = end_ns - math.trunc(max(0.0, turns_left) / s.scan_hz * 1e9 + 0.5)
+        first = s.measured
         _measure(s, phase)
         if sectors_ring:
             sectors, turn_m = bytes_at(sectors_ring, 0), view(s.turn_m)
@@ -192,13 +144,8 @@ def simulate(
     """Complete a turn for each row of `ranges_m`, and then do as `advance_robot`."""
     s = header(block, SIMULATOR)
     for scan in range(len(ranges_m)):
-        advance_robot(
-            block,
-            (1.0 - s.phase + _ROUNDING_TURNS / 2) / s.scan_hz,
-            end_ns,
-            scans_ring,
-            sectors_ring,
-        )
+        rest_of_turn_s = (1.0 - s.phase + _ROUNDING_TURNS / 2) / s.scan_hz
+        advance_robot(block, rest_of_turn_s, end_ns, scans_ring, sectors_ring)
         copy_bytes(ranges_m[scan], view(s.turn_m))
     return advance_robot(block, duration_s, end_ns, scans_ring, sectors_ring)
 
@@ -207,7 +154,8 @@ def simulate(
 def cast_exactly(block: Bytes, angles: Floats, rays: Floats) -> None:
     """Fill in the REACH of `rays`, given their SHARE."""
     first: Any = np.int64(0)
-    _cast(header(block, SIMULATOR), angles, rays, first, angles.size)
+    s = header(block, SIMULATOR)
+    driving.cast_rays(view(s.bodies), view(s.walls), angles, rays, first, angles.size)
 
 
 PLAYER = layout(stop=np.int64, scans_ring=np.int64, sectors_ring=np.int64)

@@ -10,7 +10,7 @@ import rtclock
 from rtclock import DiscriminationTask, InputError, TimingAgent, reproduce
 from rtclock.cli.main import main
 from rtclock.experiments import learning_speed
-from rtclock.experiments.experiment import Claim, all_hold, either, gap
+from rtclock.experiments.claims import Claim, all_hold, either, gap
 from rtclock.experiments.psychometrics import choices, fit_curve
 from rtclock.experiments.report import Result
 from rtclock.experiments.training import draw_trials, play
@@ -188,6 +188,16 @@ def test_a_file_sweeps_one_setting_and_options_override_it(tmp_path, capsys):
         ("felt-time", {"speeds": [1]}, "other than 1"),
         ("felt-time", {"wait_s": 1e9}, "scans"),
         ("conditioning", {"seeds": 0}, "seeds"),
+        ("conditioning", {"step_s": math.nan}, "step_s"),
+        ("conditioning", {"reward_probabilities": [1.5]}, "reward_probabilities"),
+        ("scalar", {"intervals_s": [1, math.inf]}, "intervals_s"),
+        ("scalar", {"lidar_trials": 1}, "lidar_trials"),
+        ("context", {"speeds": [0, 1]}, "speeds"),
+        ("discrimination", {"noise_seeds": -1}, "noise_seeds"),
+        ("felt-time", {"tolerance": 1}, "tolerance"),
+        ("fixed-interval", {"oscillators": [1]}, "oscillators"),
+        ("fixed-interval", {"step_s": 5e-324}, "step_s"),
+        ("peak", {"period_multiples": []}, "period_multiples"),
         ("conditioning", {"sweep": {"seed": [1], "trials": [1]}}, "one setting"),
         ("conditioning", {"sweep": {"discount": [0.5, 7]}}, "discount"),
     ],

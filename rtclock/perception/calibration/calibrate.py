@@ -57,6 +57,11 @@ def calibrate(
     `prior` is "uniform", "log-uniform", or a function from an array of durations to their density.
     `samples` is how many evenly spaced scans of an interval an estimate rests on.
     `progress` is called with the share done.
+
+    The recording needs 20 scans over 1.5 times `max_interval_s` (from 5 s), with change in 4 s of
+    them, or `CalibrationError` says what it lacks. `max_interval_s` may be up to 600. The beams may
+    have any order and field of view, and stamps may come in bursts, run backwards or have holes.
+    Beams that end on the robot, up to 2 m away, are found and ignored.
     """
     if not isinstance(recording, Recording):
         raise InputError("calibrate() needs a Recording: read_recording(path) makes one.")
@@ -68,27 +73,14 @@ def calibrate(
     timeline = Timeline(recording.times_s)
     check_times(recording, timeline, max_interval_s)
     check_ranges(recording, method)
+    choose_channels = paper_channels if method == "paper" else robust_channels
     try:
-        channels = (paper_channels if method == "paper" else robust_channels)(recording, timeline)
+        arrays = choose_channels(recording, timeline)._asdict()
     except InputError:  # No OU process fits: the beams in use never change.
         raise too_still(0.0) from None
-    model = TimeModel(
-        Settings(
-            method,
-            max_interval_s,
-            samples,
-            channels.farthest_m,
-            channels.ou,
-            scan_period_s=timeline.period_s,
-        ),
-        recording.angles_rad.copy(),
-        channels.beams,
-        channels.nearest_m,
-        channels.ou_means,
-        channels.ou_scales,
-        taus_s,
-        density,
-    )
+    farthest_m, ou, period_s = arrays.pop("farthest_m"), arrays.pop("ou"), timeline.period_s
+    settings = Settings(method, max_interval_s, samples, farthest_m, ou, scan_period_s=period_s)
+    model = TimeModel(settings, recording.angles_rad.copy(), taus_s=taus_s, prior=density, **arrays)
     if method != "paper":
         model = _add_clues(model, recording, timeline, report)
     report(1.0)

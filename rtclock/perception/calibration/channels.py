@@ -129,9 +129,8 @@ def robust_channels(recording: Recording, timeline: Timeline) -> Channels:
     squash_m = float(np.median(ranges_m[(ranges_m > BLIND_M) & (ranges_m < farthest_m)]))
 
     def squashed(part_m: Floats) -> np.ma.MaskedArray:
-        returns = np.ma.masked_outside(
-            np.nan_to_num(part_m, posinf=0, neginf=0), BLIND_M, farthest_m
-        )
+        finite_m = np.nan_to_num(part_m, posinf=0, neginf=0)
+        returns = np.ma.masked_outside(finite_m, BLIND_M, farthest_m)
         return returns / (returns + squash_m)
 
     values = squashed(ranges_m[:, ::step])
@@ -195,7 +194,7 @@ _MAX_VIEW_RAD = 4 * math.pi
 
 
 class CalibrationError(InputError):
-    """The recording cannot support a model. The message says what it lacks."""
+    """`calibrate` cannot make a model from this recording. The message says what it lacks."""
 
 
 def check_times(recording: Recording, timeline: Timeline, max_interval_s: float) -> None:

@@ -44,11 +44,6 @@ class Observations(NamedTuple):
     duration_s: float
 
 
-def moves_of(scenes: NDArray[Any]) -> NDArray[Any]:
-    """A row of MOVEs for each scene. Those past its own gaps are zero."""
-    return scenes["moves"][:, : scenes["gaps"].max()]
-
-
 def observe(
     model: TimeModel, recording: Recording, timeline: Timeline, windows: Windows, report: Progress
 ) -> Observations:
@@ -152,6 +147,7 @@ _VAGUE_LOG_SPREAD = 2.0  # For motion, if the robot never moved.
 _OU_ADVANTAGE = 0.9  # With this share of the other clues' error, OU is used alone.
 _OU_CORRELATION = 0.7
 _QUIET_PERCENT, _QUIET_MARGIN = 2, 1.0
+_PERFECT_STANDSTILL = (1.0, 0.0, 0.0, 0.0, 1.0)  # A MOVE that takes the whole interval.
 _CHANCE_PERCENT = {Clue.OU: 0, Clue.MOVERS: 5}  # Movers' steps vary far more by chance.
 
 _LEAST_SPREAD = 0.015
@@ -228,18 +224,16 @@ def _describe(
     gait: Floats, seen: Observations, ou_only: bool = False
 ) -> tuple[NDArray[np.int64], Floats]:
     """Each window's clue, and its row of features."""
-    clues, features = (
-        np.empty(len(seen.scenes), np.int64),
-        np.empty((len(seen.scenes), FEATURE_COUNT)),
-    )
-    describe_scenes(
-        named(gait, GAIT)[()], seen.scenes, ou_only, clues, features.view(FEATURES).ravel()
-    )
+    clues = np.empty(len(seen.scenes), np.int64)
+    features = np.empty((clues.size, FEATURE_COUNT))
+    records = features.view(FEATURES).ravel()
+    describe_scenes(named(gait, GAIT)[()], seen.scenes, ou_only, clues, records)
     return clues, features
 
 
 def _first_gait(seen: Observations, reach_m: float) -> Floats:
-    values, moves = np.array(usual_clues().gait), moves_of(seen.scenes)
+    values = np.array(usual_clues().gait)
+    moves = seen.scenes["moves"][:, : seen.scenes["gaps"].max()]  # Zero past a scene's own gaps.
     gait, used = named(values, GAIT), moves["share"] > 0
     quality = np.median(moves["quality"][used])
     gait["good_quality"] = max(_GOOD_QUALITY_SHARE * quality, MIN_GOOD_QUALITY)
@@ -308,7 +302,7 @@ def _fit_clue(
         shaped, weights = unpack(x)
         features = _describe(shaped, seen, clue == Clue.OU)[1]
         rows = weights @ features.T
-        nudges = np.eye(3, 4, 1)[..., None] * _STEP
+        nudges = np.eye(3, 4, 1)[..., None] * _STEP  # None, and then one to each row in turn.
         surprise, *nudged = _surprise(rows[:, None] + nudges, truth)
         slopes = (np.array(nudged) - surprise) / _STEP / truth.size
         gradient = np.r_[np.zeros(shapes), (slopes @ (features - means))[free]] * units
@@ -333,10 +327,7 @@ def _fit_clue(
 def _ceilings(gait: Floats, unrelated: NDArray[Any], still_sensor: bool) -> list[float]:
     ceilings, count = list(USUAL_CEILINGS), len(unrelated)
     still = unrelated.copy()
-    still["gaps"], still["moves"][:, 0] = (
-        1,
-        (1.0, 0.0, 0.0, 0.0, 1.0),
-    )  # One gap, perfectly matched.
+    still["gaps"], still["moves"][:, 0] = 1, _PERFECT_STANDSTILL
     chance = Observations(still, np.ones(count), 0.0)
     for clue in (Clue.OU, Clue.MOVERS) if still_sensor else (Clue.OU,):
         clues, features = _describe(gait, chance, clue == Clue.OU)

@@ -1,6 +1,5 @@
 """Score a model on scans that it has not seen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -86,6 +85,7 @@ def evaluate(
 
     Calibrates on the first half of the recording and draws the trials from the second. Given a
     `model`, it uses that model's settings and the whole recording, on which it also fits the paper.
+    The result prints as a table. Its `scores` has each method's error, accuracy and coverage.
     """
     if not isinstance(recording, Recording):
         raise InputError("evaluate() needs a Recording: read_recording(path) makes one.")
@@ -147,10 +147,7 @@ def _draw_trials(
 
 
 def _time(
-    model: TimeModel,
-    recording: Recording,
-    windows: Windows,
-    report: Callable[[float], None] = lambda share: None,
+    model: TimeModel, recording: Recording, windows: Windows, report: Progress = lambda share: None
 ) -> Estimates:
     timer, found = IntervalTimer(model), []
     for first, last in zip(windows.first, windows.last, strict=True):

@@ -60,7 +60,7 @@ def run_matcher(address: int) -> int:
 @helper
 def _best_match(m: Record) -> tuple[float, float, float, float]:
     a, b = m.earlier, m.later
-    best = (0.0, 0.0, 0.0, 0.0)
+    best = (0.0, 0.0, 0.0, 0.0)  # A pose, and its quality.
     if min(a.pick_count, b.pick_count) < MIN_PICKS:
         return best
     search(m, a, b)

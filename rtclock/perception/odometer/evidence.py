@@ -80,11 +80,8 @@ def measure_grip(m: Record, grip: Floats, fits: Floats) -> tuple[float, float, f
     grip[0, 1] = grip[1, 0] = xy / 2
     grip[0, 2] = grip[2, 0] = xt / 2
     grip[1, 2] = grip[2, 1] = yt / 2
-    return (
-        fitting / max(seen, 1.0),
-        squares / (fitting + 1e-9),
-        _CHANCE_PER_FLICKER * flicker * flicker,
-    )
+    chance = _CHANCE_PER_FLICKER * flicker * flicker
+    return fitting / max(seen, 1.0), squares / (fitting + 1e-9), chance
 
 
 @helper

@@ -201,8 +201,8 @@ def _follow(o: Record, m: Record) -> tuple[Pose, float, Pose, Pose]:
             # The step was not made during the scan, as when scans were lost.
             # Twice in a row, it would only be agreeing with a keyframe that is wrongly bent.
             pose, bend, o.kept_bend = first_pose, first, True
-        if jerks and not (match[1] or first_fit):
-            jerks, bend = jerks - 1, plus(first, 2.0 * jerks - 3, (0.0, 0.0, _JERK_RAD))
+        if jerks and not (match[1] or first_fit):  # Lost: try a sudden turn left, and then right.
+            jerks, bend = jerks - 1, plus(first, 1.0 if jerks == 2 else -1.0, (0.0, 0.0, _JERK_RAD))
         if o.order == 0 or apart_m(bend, used, lever_m) < _BENT_M:
             break
     set_pose(o.lead, pose)

@@ -52,7 +52,8 @@ class Odometer(Follower):
     """Follows a sensor whose beams are at `angles_rad`, in fixed memory and with no calibration.
 
     `spin` is the order in which it measures them. A `Scan` may tell it too; if neither does, the
-    odometer works it out from the scans.
+    odometer works it out from the scans, and corrects its heading once when it has. Returns within
+    0.25 m are ignored, and beams that end on the robot further out are found in its first turn.
     """
 
     def __init__(self, angles_rad: ArrayLike, spin: Spin | None = None) -> None:

@@ -71,11 +71,8 @@ def straighten(
         channel = channel_at[work.bearing[i]]
         if channel != UNSEEN:
             at = np.uint64(channel + NEIGHBOURS)
-            straight.x_at[at], straight.y_at[at], straight.point_at[at] = (
-                straight.x[i],
-                straight.y[i],
-                i,
-            )
+            straight.x_at[at], straight.y_at[at] = straight.x[i], straight.y[i]
+            straight.point_at[at] = i
 
 
 @helper

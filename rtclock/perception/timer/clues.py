@@ -3,8 +3,7 @@
 A model file holds a GAIT, and a weight for each of FEATURES, as plain lists in these orders.
 
 Each clue gives a first guess of log(duration) and features by which calibration corrects that guess
-and says how far to trust it. records.py names the fields, and docs/perception.md has the
-equations.
+and says how far to trust it: the likelihood's centre, log spread and skew are linear in them.
 
 `s` is a TIMER header and `w` a SCRATCH header.
 """

@@ -2,7 +2,7 @@
 
 Its cost varies, so it never runs on the tick.
 
-`s` is a TIMER header and `w` a SCRATCH header. records.py names what is written.
+`s` is a TIMER header and `w` a SCRATCH header.
 """
 
 import math
@@ -51,9 +51,8 @@ def follow_movers(s: Record, m: Record, w: Record, gaps: int) -> tuple[float, fl
         for i in range(count if count_before else 0):
             least = math.inf
             for j in range(count_before):
-                least = min(
-                    least, (now[i, 0] - before[j, 0]) ** 2 + (now[i, 1] - before[j, 1]) ** 2
-                )
+                dx, dy = now[i, 0] - before[j, 0], now[i, 1] - before[j, 1]
+                least = min(least, dx**2 + dy**2)
             share = max(number - number_before, 1) / (s.scans - 1)
             value = math.log((math.sqrt(least) + _JITTER_M) / share)
             steps, total, squares = steps + 1, total + value, squares + value * value
@@ -135,10 +134,9 @@ def observe_move(s: Record, w: Record, gap: int) -> None:
                     ask_matcher(m, TRACE)
                     w.traced_row = row
             ask_matcher(m, SEARCH)
-            dx, dy, turned, quality = m.x_m, m.y_m, m.turn_rad, m.quality
             cos, sin = math.cos(turn), math.sin(turn)
-            x, y, turn = x + cos * dx - sin * dy, y + sin * dx + cos * dy, turn + turned
-            worst = min(worst, quality)
+            x, y = x + cos * m.x_m - sin * m.y_m, y + sin * m.x_m + cos * m.y_m
+            turn, worst = turn + m.turn_rad, min(worst, m.quality)
         if worst > move.quality:
             move.x_m, move.y_m, move.turn_rad, move.quality = x, y, turn, worst
         if worst >= _SURE * s.gait.good_quality or span < 2 * s.stride:

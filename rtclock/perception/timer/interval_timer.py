@@ -90,7 +90,13 @@ def scratch_block(model: TimeModel) -> Block:
 
 
 class Estimate(NamedTuple):
-    """`low` to `high` is a 90% interval. Unless `informative`, the scans could not tell."""
+    """A perceived duration: the posterior's median, and its central 90% from `low` to `high`.
+
+    It is not `informative`, and at least as wide as the prior, if there were under two scans,
+    nothing moved, matching failed over nearly half the interval, or the interval seems longer
+    than 1.1 to 1.3 times the model's longest. With `method="paper"`, `seconds` is the mode, and
+    any two scans count as informative.
+    """
 
     seconds: float
     low: float

@@ -37,7 +37,7 @@ TIMER = layout(
     max_interval_s=np.float64,
     prior_low_s=np.float64,
     prior_high_s=np.float64,
-    # The rest is for the default method: see likelihood.py and clues.py.
+    # The rest is for the default method: see estimate.py and clues.py.
     ou_first=np.float64,  # The OU likelihood's own grid, in log(lambda tau).
     ou_spacing=np.float64,
     ou_only=np.bool_,
