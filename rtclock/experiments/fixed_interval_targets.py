@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -168,15 +167,6 @@ CONDITIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Score:
-    period: int
-    recall: float  # These two cover the second half of the run.
-    actions: float
-    convergence: int  # from the change, if there is one
-    search_actions: int  # before it first knew a period
-
-
 def _draw_periods(condition: Condition, seed: int) -> tuple[int, int]:
     """Before and after the change."""
     random = np.random.default_rng(seed)
@@ -187,8 +177,8 @@ def _draw_periods(condition: Condition, seed: int) -> tuple[int, int]:
     return period, round(period * factor)
 
 
-def score(condition: Condition, seed: int, counter: bool = False) -> Score:
-    """One run of `PeriodLearner`, or of the tick counter, which is never told the hold."""
+def score(condition: Condition, seed: int, counter: bool = False) -> Table:
+    """A row for one run of `PeriodLearner` or the tick counter, which is never told the hold."""
     period, later_period = _draw_periods(condition, seed)
     task = FixedIntervalTask(
         period, condition.hold * period, 1 - condition.omitted, condition.jitter
@@ -205,17 +195,24 @@ def score(condition: Condition, seed: int, counter: bool = False) -> Score:
     world["period"] = later_period
     rows.append(play(learner, world, _INTERVALS - change_at + 1).rows)
     run = Run(np.concatenate(rows))
-    convergence = run[change_at if condition.change else 0 :].convergence
-    steady = run[_STEADY_FROM:]
-    return Score(period, steady.recall, steady.actions, convergence, search_actions)
+    return table(
+        condition=condition.name,
+        learner="tick counter" if counter else "PeriodLearner",
+        seed=seed,
+        period=period,
+        recall=run[_STEADY_FROM:].recall,
+        actions=run[_STEADY_FROM:].actions,
+        convergence=run[change_at if condition.change else 0 :].convergence,
+        search_actions=search_actions,  # before it first knew a period
+    )
 
 
-def judge(condition: Condition, scores: list[Score]) -> Claim:
-    recall = float(np.mean([each.recall for each in scores]))
+def judge(condition: Condition, scores: Table) -> Claim:
+    recall = scores["recall"].mean()
     # With omissions, a rare run takes a string of them for a change, and searches again.
     average = np.median if condition.omitted and not condition.hold_given else np.mean
-    actions = float(average([each.actions for each in scores]))
-    median, late = np.percentile([each.convergence for each in scores], [50, 95])
+    actions = average(scores["actions"])
+    median, late = np.percentile(scores["convergence"], [50, 95])
     return Claim(
         "rtclock",
         f"PeriodLearner, {condition.name}: at least {condition.recall:.0%} of rewards, at most "
@@ -246,15 +243,8 @@ def _search_claim(scores: Table) -> Claim:
 
 def check_targets(seeds: Sequence[int]) -> tuple[list[Claim], Table]:
     """A verdict on each condition, and a row for each run."""
-    claims, rows = [], []
-    for condition in CONDITIONS:
-        ours = spread(partial(score, condition), seeds)
-        counted = spread(partial(score, condition, counter=True), seeds)
-        claims.append(judge(condition, ours))
-        for learner, scores in (("PeriodLearner", ours), ("tick counter", counted)):
-            rows += [
-                table(condition=condition.name, learner=learner, seed=seed, **asdict(each))
-                for seed, each in zip(seeds, scores, strict=True)
-            ]
-    whole = stack(rows)
-    return [*claims, _search_claim(whole)], whole
+    jobs = [(c, seed, counter) for c in CONDITIONS for counter in (False, True) for seed in seeds]
+    scores = stack(spread(lambda job: score(*job), jobs))
+    ours = where(scores, learner="PeriodLearner")
+    claims = [judge(each, where(ours, condition=each.name)) for each in CONDITIONS]
+    return [*claims, _search_claim(scores)], scores

@@ -37,7 +37,6 @@ class _Plan:
     """Checked settings: one run, or one for each value of the setting `swept`."""
 
     name: str
-    module: ModuleType
     runs: list[BaseSettings]
     swept: str
     values: list[Any]
@@ -135,11 +134,10 @@ def _override(stored: Values, given: Values) -> Values:
 
 
 def _plan(name: str, values: Values) -> _Plan:
-    module = _module(name)
-    build = partial(build_settings, name, module.Settings)
+    build = partial(build_settings, name, _module(name).Settings)
     sweeps = {k.removeprefix(_SWEEP): values.pop(k) for k in list(values) if k.startswith(_SWEEP)}
     if not sweeps:
-        return _Plan(name, module, [build(values)], "", [])
+        return _Plan(name, [build(values)], "", [])
     if len(sweeps) > 1:
         raise InputError(f"Sweep one setting at a time, not {' and '.join(sweeps)}.")
     ((swept, each),) = sweeps.items()
@@ -147,7 +145,7 @@ def _plan(name: str, values: Values) -> _Plan:
         raise InputError(f"A sweep of {swept} needs a list of 1 to {MAX_SWEEP_VALUES:,} values.")
     if len(set(map(str, each))) < len(each):
         raise InputError(f"The sweep of {swept} repeats a value: give each once.")
-    return _Plan(name, module, [build(values | {swept: v}) for v in each], swept, list(each))
+    return _Plan(name, [build(values | {swept: v}) for v in each], swept, list(each))
 
 
 def _carry_out(
@@ -155,12 +153,13 @@ def _carry_out(
 ) -> Result:
     if not plan.swept:
         announce(plan.name)
-        return _run(plan, plan.runs[0], folder, formats)
+        return _run(plan.name, plan.runs[0], folder, formats)
     parts = {}
     for number, (value, settings) in enumerate(zip(plan.values, plan.runs, strict=True), 1):
         label = f"{plan.swept} = {value}"
         announce(f"{plan.name} with {label}")
-        parts[label] = _run(plan, settings, folder and folder / f"{plan.name}-{number}", formats)
+        own_folder = folder and folder / f"{plan.name}-{number}"
+        parts[label] = _run(plan.name, settings, own_folder, formats)
     measured = _sweep_table(plan, list(parts.values()))
     stored = plain(plan.runs[0]) | {"sweep": {plan.swept: plan.values}}
     result = Result(plan.name, f"A sweep of {plan.swept}.", stored, parts=parts)
@@ -170,13 +169,11 @@ def _carry_out(
     return result
 
 
-def _run(
-    plan: _Plan, settings: BaseSettings, folder: Path | None, formats: Sequence[str]
-) -> Result:
-    found = plan.module.run(settings)
-    title = (plan.module.__doc__ or "").partition("\n")[0]
-    measures = {name: float(value) for name, value in found.measures.items()}
-    result = Result(plan.name, title, plain(settings), found.claims, measures, found.tables)
+def _run(name: str, settings: BaseSettings, folder: Path | None, formats: Sequence[str]) -> Result:
+    module = _module(name)
+    found, title = module.run(settings), (module.__doc__ or "").partition("\n")[0]
+    measures = {key: float(value) for key, value in found.measures.items()}
+    result = Result(name, title, plain(settings), found.claims, measures, found.tables)
     if folder:
         write_report(result, found.figures, folder, formats)
     return result

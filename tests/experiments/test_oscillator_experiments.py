@@ -5,11 +5,12 @@ import pytest
 
 from rtclock import InputError, reproduce
 from rtclock.experiments.fixed_interval_targets import CONDITIONS, Run, judge, score
+from rtclock.trial_table import stack
 
 
 @pytest.mark.parametrize("condition", CONDITIONS, ids=lambda condition: condition.name)
 def test_the_period_learner_keeps_its_promise(condition):
-    scores = [score(condition, seed) for seed in range(7000, 7020)]
+    scores = stack(score(condition, seed) for seed in range(7000, 7020))
     assert judge(condition, scores).holds
     assert not judge(replace(condition, actions=1.0), scores).holds
 
