@@ -35,6 +35,23 @@ duration_s = 60
 engine.learners = ["agent", "period", "cue"]
 zones.ahead = {{ from_deg = -15, to_deg = 15, far_m = 2, cue = 0 }}
 """
+OWN_PROCESS = """
+import resource, time
+import rtclock
+from rtclock.runtime.latency import BUSY_LAW
+
+engine = rtclock.Engine(
+    learners=["agent", "period", "cue"],
+    zones={"ahead": rtclock.Zone(-15, 15, far_m=2.0)},
+    discrimination=rtclock.DiscriminationTask(),
+    fixed_interval=rtclock.FixedIntervalTask(),
+)
+with rtclock.SimulatorSource() as source, rtclock.Loop(engine, source, law=BUSY_LAW):
+    for _ in range(2):
+        time.sleep(60)
+        assert engine.model
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
 PERIOD_US = 1000.0
 
 
@@ -92,6 +109,16 @@ def peak_memory(folder: str) -> Figure:
     return Figure("Peak memory of `run` with every part on", [usage.ru_maxrss / 1024], "MB", 220)
 
 
+def loop_memory(folder: str) -> list[Figure]:
+    python(folder, "-m", "rtclock", "latency", "--duration", "0.1")  # Compiles the same law.
+    first_mb, second_mb = map(float, python(folder, "-c", OWN_PROCESS).split())
+    work = "Peak memory of a `Loop` in your own process, with every part on"
+    return [
+        Figure(work, [second_mb], "MB", must=240, aim=180),
+        Figure("Its growth in the second minute", [second_mb - first_mb], "MB", must=1),
+    ]
+
+
 def generic_cpu(folder: str) -> Figure:
     """Without AVX or FMA, as a stand-in for a small board's narrow vectors."""
     variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
@@ -102,4 +129,10 @@ def generic_cpu(folder: str) -> Figure:
 
 def run() -> list[Result | Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        return [*warm(folder), peak_memory(folder), *cold(folder), generic_cpu(folder)]
+        return [
+            *warm(folder),
+            peak_memory(folder),
+            *loop_memory(folder),
+            *cold(folder),
+            generic_cpu(folder),
+        ]

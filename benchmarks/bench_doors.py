@@ -1,6 +1,7 @@
 """A door map that is finding, and is full of doors, beside the odometer on the same scans."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,9 @@ def building() -> tuple[list[tuple[float, ...]], list[Door]]:
         walls += [(x_m, y_m - 7, x_m, y_m - 4), (x_m, y_m - 3, x_m, y_m)]
         walls += [(x_m - 7, y_m, x_m - 4, y_m), (x_m - 2.5, y_m, x_m, y_m)]
         doors.append(Door(x_m, y_m - 4, x_m, y_m - 3, 30 + len(doors), 15))
-    return [*walls, (0, 0, side_m, 0), (0, 0, 0, side_m)], doors
+    far_m = side_m + ROOM_M / 2  # A corridor behind the last rooms keeps the robot in.
+    corners = [(0, 0), (far_m, 0), (far_m, far_m), (0, far_m), (0, 0)]
+    return [*walls, *((*a, *b) for a, b in pairwise(corners))], doors
 
 
 def compare(scan_hz: float) -> Result:
@@ -43,7 +46,7 @@ def compare(scan_hz: float) -> Result:
     assert door_map.trouble is None
     ours, theirs = (seconds[whose] * 1e6 / SCANS for whose in numbers)
     work = f"`DoorMap.update`, finding, 64 doors, 360 beams at {scan_hz:g} Hz"
-    return Result(work, "`Odometer.update`", ours, theirs, "µs", must=1 / 4, aim=1 / 2)
+    return Result(work, "`Odometer.update`", ours, theirs, "us", must=1 / 4, aim=1 / 2)
 
 
 def run() -> Iterator[Result]:
