@@ -116,8 +116,7 @@ def locked_memory(state: Sequence[Bytes], whole_process: bool) -> Iterator[str]:
     # Under a finite limit, locking future pages would make some later allocation fail.
     unlimited = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] == resource.RLIM_INFINITY
     may_lock_all = whole_process and (unlimited or os.geteuid() == 0)
-    if may_lock_all:
-        release_compiler_code()
+    release_compiler_code()
     if may_lock_all and libc.mlockall(_MCL_CURRENT_FUTURE_ONFAULT) == 0:
         yield "all"
         return
