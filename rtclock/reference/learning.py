@@ -1,4 +1,4 @@
-"""Which of an engine's learners is told what, and when, as docs/control.md says it.
+"""Which of an engine's learners is told what, and when, as docs/cue-agent.md says it.
 
 The learners are passed in. `e` is the reference engine, whose `out` has the outputs by name.
 """

@@ -1,4 +1,4 @@
-"""The engine's tick within a loop, from docs/control.md, laws.md and running.md.
+"""The engine's tick within a loop, from docs/programs.md, drive.md and safety.md.
 
 It leaves out the built-in tasks. Perception is outside it: a timer is the list of the scans that
 it was given, and estimates and the pace come in as inputs. Times are in slots.

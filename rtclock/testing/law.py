@@ -1,4 +1,4 @@
-"""Checks a user's control law on generated histories. docs/checks.md says what it shows."""
+"""Checks a user's control law on generated histories."""
 
 import math
 import threading
@@ -33,6 +33,8 @@ _STUCK_CPU_S = 3.0  # Three times the longest period.
 
 
 class LawReport(NamedTuple):
+    """What a law was put through. Leave room beside `worst_step_s` for the rest of the tick."""
+
     histories: int
     ticks: int
     worst_step_s: float
@@ -243,6 +245,22 @@ class LawCheck:
 def check_law(
     law: ControlLaw | LawFunction, *, seed: int = 0, effort: float = 1.0, **settings: Any
 ) -> LawReport:
-    """Raises AssertionError, with the smallest history in its notes. `settings` are LawCheck's."""
+    """Run a law in the real tick through generated histories, of a sensor that sees all round.
+
+    The law must never raise, give a command that is not finite, or hang. Its step must fit the
+    period of `rate_hz` (1000), by the least CPU time of seven repeats. A failure is an
+    AssertionError, whose notes hold the smallest history, ready to paste into a test.
+
+    With `stop_m`, the sum of its `forward` commands (0 alone) must not be above 0 while an obstacle
+    is in its lane. That is a rectangle `stop_m` long and `width_m` wide (the body's, or 0.3), cut
+    off at 45 degrees from the front. A one-beam obstacle is tried at each beam there, at most two
+    to a degree. Others hide a wall and give no range, or come near and vanish. The law has one turn
+    of 0.1 s to stop, or two for a single beam. If the obstacle gives no range or packets are lost,
+    it has twice the time in which scans go stale. `react_s` (0) adds to these. A law that was never
+    driving when an obstacle appeared fails, since nothing showed that it stops.
+
+    `beams` (360), `body`, `strict` and `open_space` describe the robot. `histories` is a strategy
+    for lists of scenes, in place of the usual one. An `effort` of 0.1 tries a tenth as many.
+    """
     effort = check_number("effort", effort, 0, above=True)
     return LawCheck(law, **settings).run(check_integer("seed", seed), effort)

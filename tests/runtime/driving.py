@@ -38,7 +38,7 @@ def example(name):
     """A law as users find it."""
     if name == "creep":
         code, names = (
-            re.search(r"(?s)```python\n(.*?)\nsimulation =", (ROOT / "docs/laws.md").read_text())[
+            re.search(r"(?s)```python\n(.*?)\nsimulation =", (ROOT / "docs/drive.md").read_text())[
                 1
             ],
             {},

@@ -1,4 +1,4 @@
-"""The promise of docs/laws.md, and the ways in which a law once drove at a wall."""
+"""The promise of docs/safety.md, and the ways in which a law once drove at a wall."""
 
 import math
 from functools import partial

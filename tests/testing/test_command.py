@@ -1,9 +1,9 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 
+from rtclock import testing
 from rtclock.cli.main import main
 from rtclock.models.periodic.fixed_interval_task import interval_advance
 from rtclock.primitives.jit import long_kernel
@@ -86,10 +86,9 @@ def test_without_hypothesis_it_names_the_extra(capsys, monkeypatch):
     assert "[check]" in check(capsys)[0]
 
 
-def test_the_manuals_python_runs():
-    page = (Path(__file__).parents[2] / "docs" / "checks.md").read_text()
+def test_the_packages_example_runs():
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", testing.__doc__, re.DOTALL)), names)
     tests = [test for name, test in names.items() if name.startswith("test_")]
     assert len(tests) == 3
     for test in tests:

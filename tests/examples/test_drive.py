@@ -1,36 +1,34 @@
-"""Follows docs/guide.md, on emulators."""
+"""Follows docs/drive.md, on emulators."""
 
 import os
 import re
-import shlex
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-GUIDE = (ROOT / "docs" / "guide.md").read_text()
+from tests.examples.following import ROOT, as_arguments, blocks
+
+FIRST_LAW, *FILES = blocks("drive.md", "python")
 
 
-def blocks(language):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", GUIDE)
-
-
-def as_arguments(line):
-    return [sys.executable, "-m", "rtclock", *shlex.split(line.partition("rtclock ")[2])]
+def test_the_first_law_stops_and_hits_nothing():
+    printed = subprocess.check_output([sys.executable, "-c", FIRST_LAW], text=True, timeout=300)
+    _, stops, collisions = map(float, printed.splitlines()[-1].split())
+    assert stops > 0
+    assert collisions == 0
 
 
 @pytest.mark.deadline
-def test_the_guide_leads_to_a_service_that_drives_and_knows_the_door(tmp_path):
-    for name, text in zip(("robot.py", "motors.py"), blocks("python"), strict=True):
+def test_the_page_leads_to_a_service_that_drives_and_knows_the_door(tmp_path):
+    for name, text in zip(("robot.py", "motors.py"), FILES, strict=True):
         (tmp_path / name).write_text(text)
-    (tmp_path / "robot.toml").write_text(*blocks("toml"))
+    (tmp_path / "robot.toml").write_text(*blocks("drive.md", "toml"))
     printed, emulators = [], []
     with ExitStack() as stack:
-        for line in "".join(blocks("sh")).splitlines():
+        for line in "".join(blocks("drive.md", "sh")).splitlines():
             if line.endswith("&"):
                 options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
                 process = subprocess.Popen(as_arguments(line[:-1]), cwd=tmp_path, **options)
