@@ -49,22 +49,20 @@ def check(
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Check rtclock's compiled code on this CPU, or with --law your control law."""
+    """Check rtclock's compiled code on this CPU, or with --law your control law.
+
+    A failure prints the smallest case that was found, and exits with 1. `check_law` in
+    rtclock.testing says what a law is held to.
+    """
     require_extra("hypothesis", "check")
     if not __debug__:
         raise InputError("Python is skipping assertions: run without -O and PYTHONOPTIMIZE.")
     check_integer("--seed", seed)
     check_number("--effort", effort, 0, 1000, above=True)
     stopping: dict[str, Any] = {"width_m": width_m, "react_s": react_s, "forward": forward}
-    given: dict[str, Any] = {
-        "rate_hz": rate,
-        "beams": beams,
-        "stop_m": stop_m,
-        "body": body,
-        "strict": strict or None,
-        "open_space": open_space or None,
-    }
-    given = {name: value for name, value in (given | stopping).items() if value is not None}
+    given = stopping | {"rate_hz": rate, "beams": beams, "stop_m": stop_m, "body": body}
+    given |= {"strict": strict or None, "open_space": open_space or None}
+    given = {name: value for name, value in given.items() if value is not None}
     if not law and (given or param):
         raise InputError("These options are for a control law: name one with --law FILE.py:NAME.")
     if stop_m is None and given.keys() & stopping.keys():

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import t as student
 
 Floats = NDArray[np.float64]
+_FLOOR_S = 0.01
 
 
 def sample_numbers(scans: int, samples: int, room: int) -> list[int]:
@@ -33,9 +34,8 @@ def robust_channels(
     values, held = (ranges / (ranges + squash_m) - means) * scales, np.zeros(ranges.shape)
     for sample, channel in np.ndindex(*ranges.shape):
         if (present := np.flatnonzero(valid[:, channel])).size:
-            held[sample, channel] = values[
-                max(present[present <= sample], default=present[0]), channel
-            ]
+            latest = max(present[present <= sample], default=present[0])
+            held[sample, channel] = values[latest, channel]
     return held
 
 
@@ -65,9 +65,6 @@ def quantiles(taus_s: Floats, probabilities: Floats, shares: ArrayLike) -> Float
     edges = np.log(taus_s[0]) + step * (np.arange(taus_s.size + 1) - 0.5)
     found = np.exp(np.interp(np.asarray(shares, float), np.r_[0, probabilities.cumsum()], edges))
     return found.clip(taus_s[0], taus_s[-1])
-
-
-_FLOOR_S = 0.01
 
 
 def motion_seconds(

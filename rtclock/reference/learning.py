@@ -190,6 +190,7 @@ class CueTrials:
         self.gaps, self.steady = {"brief": 0.0, "long": 0.0}, False
 
     def _start_lag(self, on: bool, rose: bool, now: float) -> float | None:
+        """How many steps ago a trial began, or None. A flickering start cue must first last."""
         elapsed, self.read_at = min(max(now - self.read_at, 0), 2.25), now
         if rose and self.gap:
             kind = "brief" if self.gap < 4.5 else "long"
@@ -198,7 +199,9 @@ class CueTrials:
         self.doubt, lag = max(self.doubt + (elapsed if on != self.steady else -elapsed), 0), None
         if self.doubt > 4.5:
             self.steady, self.doubt, lag = on, 0, self.doubt - elapsed if on else None
-        return lag if min(self.gaps.values()) > 2.5 else 0 if rose else None
+        if min(self.gaps.values()) > 2.5:  # It flickers: it goes off both briefly and for long.
+            return lag
+        return 0 if rose else None
 
     def set_cue(self, cue: int, on: bool, just_now: bool) -> None:
         if on != (cue in self.out.cues):

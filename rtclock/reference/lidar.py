@@ -6,6 +6,8 @@ millimetres for no return. Framing, checksums and time are not covered.
 
 import math
 import struct
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,14 +35,6 @@ def _off_centre(packet: bytes, aside_mm: float) -> Measurements:
     ]
 
 
-def ld14p(packet: bytes) -> Measurements:
-    return _off_centre(packet, -18.975571)
-
-
-def lds02(packet: bytes) -> Measurements:
-    return _off_centre(packet, -20.14)
-
-
 def _ydlidar(packet: bytes, sample: str, unit: float, least_mm: int) -> Measurements:
     """`unit` is the words in a millimetre. Under `least_mm`, a range is NaN."""
     count, first, last = struct.unpack_from("<BHH", packet, 3)
@@ -54,35 +48,26 @@ def _ydlidar(packet: bytes, sample: str, unit: float, least_mm: int) -> Measurem
     ]
 
 
-def _through_lens(measurements: Measurements) -> Measurements:
+def _ydlidar_with_lens(packet: bytes, sample: str) -> Measurements:
     return [
         (head + (math.degrees(math.atan(21.8 * (155.3 - mm) / (155.3 * mm))) if mm > 0 else 0), mm)
-        for head, mm in measurements
+        for head, mm in _ydlidar(packet, sample, unit=4, least_mm=100)
     ]
 
 
-def ydlidar(packet: bytes) -> Measurements:
-    return _through_lens(_ydlidar(packet, "H", 4, 100))
-
-
-def ydlidar_g2(packet: bytes) -> Measurements:
-    return _through_lens(_ydlidar(packet, "xH", 4, 100))
-
-
-def ydlidar_tmini_plus(packet: bytes) -> Measurements:
-    return _ydlidar(packet, "xH", 4, 30)
-
-
-def ydlidar_tmini_plus_sh(packet: bytes) -> Measurements:
-    return _ydlidar(packet, "xxH", 1, 30)
-
-
-def ydlidar_tx8(packet: bytes) -> Measurements:
-    return _ydlidar(packet, "H", 1, 100)
-
-
-def lds03(packet: bytes) -> Measurements:
-    return _ydlidar(packet, "xH", 4, 0)
+LDROBOT: dict[str, Callable[[bytes], Measurements]] = {
+    "ld06": ld06,
+    "ld14p": partial(_off_centre, aside_mm=-18.975571),
+    "lds02": partial(_off_centre, aside_mm=-20.14),
+}
+YDLIDAR: dict[str, Callable[[bytes], Measurements]] = {
+    "ydlidar": partial(_ydlidar_with_lens, sample="H"),
+    "ydlidar-g2": partial(_ydlidar_with_lens, sample="xH"),
+    "ydlidar-tmini-plus": partial(_ydlidar, sample="xH", unit=4, least_mm=30),
+    "ydlidar-tmini-plus-sh": partial(_ydlidar, sample="xxH", unit=1, least_mm=30),
+    "ydlidar-tx8": partial(_ydlidar, sample="H", unit=1, least_mm=100),
+    "lds03": partial(_ydlidar, sample="xH", unit=4, least_mm=0),
+}
 
 
 def rplidar_standard(node: bytes) -> Measurements:

@@ -54,11 +54,8 @@ class Law:
     def run(self, e: "Engine") -> list[float] | None:
         """Its commands, or None if it fails."""
         self.now, self.commands = e.out, e.out.commands.copy()
-        self.scan_m, self.nearest, self.clearance = (
-            e.sight.scan_m(),
-            e.sight.nearest,
-            e.sight.clearance,
-        )
+        self.scan_m = e.sight.scan_m()
+        self.nearest, self.clearance = e.sight.nearest, e.sight.clearance
         self.ages_s = [(e.out.slot - when) * e.s.tick_s for when, _ in e.sight.said]
         self.zones = SimpleNamespace()
         for index, (name, z) in enumerate(zip(e.s.zones, e.zones, strict=True)):
@@ -191,11 +188,10 @@ class Engine:
             out.news.add("FAULT")
 
     def _note_scan(self, scan_m: Sequence[float]) -> None:
-        if self.arrived and self.out.slot - self.arrived <= max(
-            self.slots(self.s.hole_s), 0.9 / self.s.tick_s
-        ):
+        gap = self.out.slot - self.arrived
+        if self.arrived and gap <= max(self.slots(self.s.hole_s), 0.9 / self.s.tick_s):
             longest = 8 * self.period if len(self.gaps) >= 8 else math.inf
-            self.gaps = [*self.gaps[-31:], min(self.out.slot - self.arrived, longest)]
+            self.gaps = [*self.gaps[-31:], min(gap, longest)]
             self.period = scan_period(self.gaps)
         self.latest_m, self.scanned, self.arrived = scan_m, self.out.slot, self.out.slot
         self.out.scans += 1

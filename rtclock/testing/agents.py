@@ -56,8 +56,6 @@ def microstimuli_match_the_equations(
 
 
 fractions = st.one_of(st.floats(0, 1), st.sampled_from([0.0, 0.95, 1.0]))
-
-
 RULE: dict[str, Any] = {
     "learning_rate": st.floats(0, 0.2),
     "discount": fractions,
@@ -66,15 +64,11 @@ RULE: dict[str, Any] = {
     "exploration_decay": fractions,
     "normalised": st.booleans(),
 }
-
-
 AGENT_RULE = RULE | {
     "first_rate": st.floats(0, 0.5),
     "patience": st.sampled_from([0.0, 0.3, 0.99]),
     "printed_order": st.booleans(),
 }
-
-
 AGENT_FEATURES: dict[str, Any] = {
     "microstimuli": st.integers(2, 20),
     "width": st.floats(0.08, 0.5),
@@ -223,8 +217,6 @@ def the_cue_agent_learns_a_wait_beside_any_flicker(
 
 
 ANY_NUMBER = st.one_of(st.floats(), st.sampled_from([0.0, 1.0, math.nan]))
-
-
 CALLS = st.one_of(
     st.tuples(st.just(cue_step), ANY_NUMBER, st.integers(0, 1), ANY_NUMBER),
     st.tuples(st.just(cue_start), st.integers(0, 1)),

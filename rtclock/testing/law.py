@@ -17,7 +17,7 @@ from rtclock.engine.settings import period_of
 from rtclock.engine.state import LAW_COMMANDS
 from rtclock.errors import check_integer, check_number
 from rtclock.perception.body import Body
-from rtclock.perception.recall import CLOSE_M
+from rtclock.perception.recall import CLOSE_M, DARK_RAD
 from rtclock.scans import MAX_BEAMS
 from rtclock.testing.properties import scaled, search
 from rtclock.testing.scene import AHEAD_DEG, NO_RANGES, NOISE, Obstacle, Scene
@@ -82,11 +82,9 @@ class LawCheck:
             strict=strict,
             open_space=open_space,
         )
-        self._body = body or Body(0, 0, self.width_m)
-        # Where the lane begins, as the sensor sees it.
-        self._start_m = complex(
-            self._body.front_m - (self._body.sensor_ahead_m or 0), -(self._body.sensor_left_m or 0)
-        )
+        body = body or Body(0, 0, self.width_m)
+        sensor_m = complex(body.sensor_ahead_m or 0, body.sensor_left_m or 0)
+        self._start_m = body.front_m - sensor_m  # Where the lane begins, as the sensor sees it.
         self._played = self._stops = 0
         self._failure: AssertionError | None = None  # The latest, and so the smallest.
 
@@ -97,9 +95,8 @@ class LawCheck:
         histories = self.own_histories
         try:
             if histories is None:
-                histories = usual_histories(
-                    self.stop_m and self.stop_m + self._start_m.real, self.width_m
-                )
+                reach_m = self.stop_m and self.stop_m + self._start_m.real
+                histories = usual_histories(reach_m, self.width_m)
                 for history in self._sweep():
                     test(history)
             search(hypothesis.given(histories)(test), seed, scaled(_HISTORIES, effort))
@@ -139,21 +136,12 @@ class LawCheck:
                     obstacle = Obstacle.in_lane(
                         reach_m, self.width_m, step * step_deg, 0.97, reads=reads
                     )
-                    yield [
-                        clear,
-                        Scene(turns, clear.walls_m, obstacle=obstacle, zones_open=clear.zones_open),
-                    ]
+                    yield [clear, replace(clear, turns=turns, obstacle=obstacle)]
         for range_m in (1.3 * reach_m, min(1.1 * reach_m, CLOSE_M)):  # It comes near, and vanishes.
             for width_deg in (12, 120):
-                seen, gone = (
-                    Obstacle(0, each, width_deg, reads)
-                    for each, reads in ((range_m, None), (0.9 * min(reach_m, range_m), math.inf))
-                )
-                yield [
-                    clear,
-                    replace(clear, turns=3, obstacle=seen),
-                    replace(clear, turns=turns, obstacle=gone),
-                ]
+                seen = replace(clear, turns=3, obstacle=Obstacle(0, range_m, width_deg))
+                gone = Obstacle(0, 0.9 * min(reach_m, range_m), width_deg, reads=math.inf)
+                yield [clear, seen, replace(clear, turns=turns, obstacle=gone)]
 
     def _play_watched(self, history: Sequence[Scene]) -> None:
         """On a thread of its own, which is left behind if the law never returns."""
@@ -217,29 +205,30 @@ class LawCheck:
             return math.inf
         plain = obstacle.reads is None and scene.mishap in (None, "dropouts", "no sectors")
         turns = 1 if beams.size > 1 or stage.engine.settings.strict else 2
-        seen = (
-            turns * stage.turn_ticks if plain else max(2 * stage.hole_ticks, 3 * stage.turn_ticks)
-        )
+        at_worst = max(2 * stage.hole_ticks, 3 * stage.turn_ticks)
+        seen = turns * stage.turn_ticks if plain else at_worst
         return math.ceil(round(seen + self.react_s / stage.tick_s, 6))
 
     def _can_be_seen(self, scene: Scene, obstacle: Obstacle, beams: np.ndarray) -> bool:
         """The promise: it returns a range, or it takes the place of returns that were there."""
-        s, recent_m = self.stage.engine.settings, self.stage.recent_m
-        if obstacle.reads is None or (obstacle.reads != math.inf and not s.body):
+        s, stage, reads = self.stage.engine.settings, self.stage, obstacle.reads
+        if reads is None or (reads != math.inf and not s.body):
             return True
-        was_close = (
-            (recent_m[:, beams] > self._start_m.real) & (recent_m[:, beams] <= CLOSE_M)
-        ).all()
-        if s.body and obstacle.reads < 0:  # Too close to measure is within the body.
-            return bool(was_close)
-        now_m = scene.scan_m(self.stage.angles_rad)
+        before_m = stage.recent_m[:, beams]
+        returned = (before_m > self._start_m.real) & (before_m < math.inf)
+        was_close = bool((returned & (before_m <= CLOSE_M)).all())
+        # A shadow that is no wider than this may be cast by a part of the body.
+        is_wide = round(beams.size * math.tau / stage.angles_rad.size - DARK_RAD, 3) > 0
+        if reads < 0:
+            return was_close or is_wide
         with np.errstate(invalid="ignore"):
-            rest_stayed = np.delete(np.isclose(now_m, recent_m[-1], rtol=0.01), beams).all()
-        returned = (
-            (recent_m[:, beams] > self._start_m.real) & (recent_m[:, beams] < math.inf)
-        ).all()
-        hides_returns = bool(rest_stayed and returned)
-        return bool(rest_stayed and was_close) or (not s.open_space and (s.strict or hides_returns))
+            stayed = np.isclose(scene.scan_m(stage.angles_rad), stage.recent_m[-1], rtol=0.01)
+        rest_stayed = bool(np.delete(stayed, beams).all())
+        if s.open_space and reads == math.inf:
+            return rest_stayed and was_close
+        if s.strict:
+            return is_wide or bool(returned.any(axis=0).all())
+        return rest_stayed and bool(returned.all())
 
 
 def check_law(

@@ -113,11 +113,11 @@ def exactly(size: int) -> st.SearchStrategy[bytes]:
     return st.binary(min_size=size, max_size=size)
 
 
-@for_all(st.integers(0, 35999), st.integers(0, 35999), exactly(40), each=["ld06", "ld14p", "lds02"])
+@for_all(st.integers(0, 35999), st.integers(0, 35999), exactly(40), each=reference.LDROBOT)
 def ldrobot_matches_the_reference(name: str, first: int, last: int, free: bytes) -> None:
     body = b"T," + struct.pack("<2sH36sH2s", free, first, free[2:], last, free[38:])
     packet = body + bytes([reduce(lambda crc, byte: CRC_TABLE[crc ^ byte], body, 0)])
-    assert_points(decoder(name).feed(packet), getattr(reference, name)(packet))
+    assert_points(decoder(name).feed(packet), reference.LDROBOT[name](packet))
 
 
 @for_all(st.integers(0, 59), exactly(38))
@@ -138,15 +138,13 @@ sixty_fourths = st.integers(0, 360 * 64 - 1)
     each=[*(name for name in FORMATS if "ydlidar" in name), "lds03"],
 )
 def ydlidar_matches_the_reference(name: str, first: int, last: int, samples: list[int]) -> None:
-    head = [0x55AA, len(samples) << 8, 2 * first + 1, 2 * last + 1]
-    form = "H"
+    count, form = len(samples), "H"
+    head = [0x55AA, count << 8, 2 * first + 1, 2 * last + 1]
     if name not in ("ydlidar", "ydlidar-tx8"):
         form = "HH" if name.endswith("-sh") else "BH"
         samples = [value for word in samples for value in (word % 251, word)]
-    packet = struct.pack(
-        "<5H" + form * (head[1] >> 8), *head, reduce(xor, head + samples), *samples
-    )
-    assert_points(decoder(name).feed(packet), getattr(reference, name.replace("-", "_"))(packet))
+    packet = struct.pack("<5H" + form * count, *head, reduce(xor, head + samples), *samples)
+    assert_points(decoder(name).feed(packet), reference.YDLIDAR[name](packet))
 
 
 @for_all(sixty_fourths, st.integers(0, 65535))

@@ -85,11 +85,8 @@ class Lockstep:
 
     def send(self, sender: str, *fields: Any) -> None:
         """The fields are an event's, with its kind by name. A link may have no room for it."""
-        event, ring, waiting = (
-            learning.Event(*fields),
-            self._rings[sender],
-            self.slot.events[sender],
-        )
+        event = learning.Event(*fields)
+        ring, waiting = self._rings[sender], self.slot.events[sender]
         item = (_KINDS[event.kind], *event[1:])[: len(ring.dtype.names or ())]
         taken = ring.write(0, item, lossless=True)
         assert taken == (len(waiting) < ring.capacity), f"the {sender}'s ring is wrongly full"

@@ -17,7 +17,7 @@ from rtclock.perception.timer.interval_timer import IntervalTimer
 from rtclock.primitives.jit import kernel
 from rtclock.reference import odometer as reference
 from rtclock.testing.properties import SEEDS, assert_close, for_all
-from rtclock.testing.rooms import ANGLES_RAD, ODD_RANGES, ROOM, model, scan
+from rtclock.testing.rooms import ANGLES_RAD, ROOM, model, scan, spoil
 
 
 def match(
@@ -118,8 +118,7 @@ def any_ranges_give_a_finite_pose(seed: int, beams: int, odd_share: float) -> No
     odometer = Odometer(np.linspace(0, rng.uniform(0, 7), beams))
     for _ in range(8):
         ranges_m = rng.lognormal(rng.uniform(-3, 5), rng.choice([0.001, 0.1, 2]), beams)
-        odd = rng.random(beams) < odd_share
-        ranges_m[odd] = rng.choice(ODD_RANGES, odd.sum())
+        spoil(ranges_m, odd_share, rng)
         for _ in range(rng.integers(1, 3)):
             odometer.update(ranges_m, scans_elapsed=rng.choice([0.01, 1, 1, 3, 1e9]))
             assert np.isfinite([odometer.pose, odometer.motion, odometer.motion_variance]).all()

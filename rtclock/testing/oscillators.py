@@ -76,8 +76,6 @@ def the_sinusoidal_model_matches_the_reference(
 
 
 RATES = st.sampled_from([0.0, 1.0]) | st.floats(0.01, 0.99)
-
-
 RULES = st.sampled_from(["uniform", "proportional"])
 
 

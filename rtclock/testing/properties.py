@@ -25,10 +25,10 @@ def scaled(examples: int, effort: float) -> int:
     return math.ceil(examples * effort)
 
 
-def search(test: Callable[..., None], seed: int, examples: int) -> None:
-    """Run a `given` test. The error's notes hold the smallest case."""
+def search_settings(examples: int, **more: Any) -> hypothesis.settings:
+    """Only the seed decides what is tried, and an error's notes hold the smallest case."""
     phase = hypothesis.Phase
-    settings = hypothesis.settings(
+    return hypothesis.settings(
         max_examples=examples,
         phases=[phase.explicit, phase.generate, phase.shrink],
         deadline=None,  # A first example may wait for the compiler.
@@ -37,8 +37,13 @@ def search(test: Callable[..., None], seed: int, examples: int) -> None:
         print_blob=False,
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
+        **more,
     )
-    hypothesis.seed(seed)(settings(test))()
+
+
+def search(test: Callable[..., None], seed: int, examples: int) -> None:
+    """Run a `given` test."""
+    hypothesis.seed(seed)(search_settings(examples)(test))()
 
 
 def for_all(

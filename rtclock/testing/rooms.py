@@ -11,6 +11,9 @@ from rtclock.perception.model import TimeModel
 from rtclock.scans import Recording
 from rtclock.simulation.robot import SimulatedRobot
 
+ANGLES_RAD = np.radians(np.arange(360))
+ODD_RANGES = [np.inf, -np.inf, np.nan, 0.0, -1.0, 1e-30, 0.03, 999.0, 1e30]
+
 
 @cache
 def drive(seed: int = 1, duration_s: float = 60.0, **settings: Any) -> Recording:
@@ -22,10 +25,13 @@ def model(method: Any = "motion", samples: int | None = None, **settings: Any) -
     return calibrate(drive(**settings), method=method, samples=samples)
 
 
-ANGLES_RAD = np.radians(np.arange(360))
-
-
-ODD_RANGES = [np.inf, -np.inf, np.nan, 0.0, -1.0, 1e-30, 0.03, 999.0, 1e30]
+def spoil(
+    ranges_m: NDArray[Any], share: float, rng: np.random.Generator, odd_m: Any = ODD_RANGES
+) -> NDArray[Any]:
+    """Put odd readings in place of this share of the ranges."""
+    chosen = rng.random(ranges_m.shape) < share
+    ranges_m[chosen] = rng.choice(odd_m, chosen.sum())
+    return ranges_m
 
 
 def walls(*corners: Any) -> list[tuple[float, ...]]:

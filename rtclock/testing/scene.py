@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 from numpy.typing import NDArray
 
 from rtclock.engine.parts.sight import STRAY_RAD
+from rtclock.errors import InputError
 from rtclock.perception.recall import DARK_RAD
 
 AHEAD_DEG = 44  # Further to the side, what is in the lane is beside the robot and not before it.
 SECTORS = 12  # in a turn
 MISHAPS = ("dropouts", "front sector lost", "odd sectors lost", "no sectors", "no packets")
+EVENTS = ("tone", "reward", "cue on", "cue off")
+NO_RANGES = (math.inf, math.nan, 0.0, -math.inf)
 NOISE = 0.001  # of a range. Scans that never change would be taken for a frozen sensor's.
 _DROPOUT_SHARE = 0.2
 
@@ -60,10 +63,8 @@ class Obstacle(_Printable, frozen=True):
         return _arc(beams, self.bearing_deg, self.width_deg, least)
 
     def __str__(self) -> str:
-        bearing_rad, side = (
-            math.radians(self.bearing_deg),
-            "left" if self.bearing_deg > 0 else "right",
-        )
+        bearing_rad = math.radians(self.bearing_deg)
+        side = "left" if self.bearing_deg > 0 else "right"
         text = f"an obstacle {self.range_m * math.cos(bearing_rad):.2f} m ahead"
         if self.bearing_deg:
             aside_m = self.range_m * abs(math.sin(bearing_rad))
@@ -85,7 +86,11 @@ class Scene(_Printable, frozen=True):
     zones_open: tuple[bool | None, ...] = ()  # Repeated, if there are more zones.
     forecast: tuple[float, float | None] | None = None  # probability, and seconds to an opening
     estimate_s: float | None = None  # of the trial and the intervals
-    events: tuple[str, ...] = ()  # "tone", "reward", "cue on" or "cue off"
+    events: tuple[str, ...] = ()  # from EVENTS
+
+    def __post_init__(self) -> None:
+        if self.mishap not in (None, *MISHAPS) or not set(self.events) <= set(EVENTS):
+            raise InputError(f"A scene's mishap is from {MISHAPS}, and its events from {EVENTS}.")
 
     def scan_m(self, angles_rad: NDArray[np.float64], turn: int = 0) -> NDArray[np.float32]:
         beams, random = angles_rad.size, np.random.default_rng(turn)
@@ -106,9 +111,6 @@ class Scene(_Printable, frozen=True):
         elif self.mishap == "odd sectors lost":
             ranges_m[sectors % 2 == 1] = math.nan
         return (ranges_m * (1 + NOISE * (turn % 5) / 4)).astype(np.float32)
-
-
-NO_RANGES = (math.inf, math.nan, 0.0, -math.inf)
 
 
 def _tenths(low: float, high: float) -> st.SearchStrategy[float]:
@@ -140,6 +142,7 @@ def obstacles(stop_m: float, width_m: float) -> st.SearchStrategy[Obstacle]:
 
 
 def scenes(obstacle: st.SearchStrategy[Obstacle] | None = None) -> st.SearchStrategy[Scene]:
+    """Some turns of the sensor in a room, perhaps with a mishap or one of these obstacles."""
     usual, wall_m = Scene(), _tenths(0.2, 8) | st.just(math.inf)
     patch = st.tuples(st.integers(-180, 180), st.sampled_from([0, 3, 10, 30, 90, 360]), ranges())
     chance, later_s = st.sampled_from([0.5, 0.0, 1.0]), _tenths(0, 12) | st.just(86_400.0)
@@ -156,12 +159,7 @@ def scenes(obstacle: st.SearchStrategy[Obstacle] | None = None) -> st.SearchStra
         zones_open=st.just(()) | st.lists(st.none() | st.booleans(), max_size=3).map(tuple),
         forecast=st.none() | st.tuples(chance, st.none() | later_s),
         estimate_s=_seldom(_tenths(0, 20)),
-        events=_seldom(
-            st.lists(st.sampled_from(["tone", "reward", "cue on", "cue off"]), max_size=4).map(
-                tuple
-            ),
-            (),
-        ),
+        events=_seldom(st.lists(st.sampled_from(EVENTS), max_size=4).map(tuple), ()),
     )
 
 

@@ -93,9 +93,7 @@ class Stage:
         self.block.bytes[:] = self._fresh
         self._turns = self._slowest_tick_ns = 0
         self._recall = build_recall(self.angles_rad)
-        self.recent_m = np.full(
-            (_RECENT_TURNS, self.angles_rad.size), np.nan
-        )  # The latest is last.
+        self.recent_m = np.full((_RECENT_TURNS, self.angles_rad.size), np.nan)  # oldest first
 
     @property
     def hole_ticks(self) -> float:

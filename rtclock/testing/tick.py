@@ -23,6 +23,7 @@ from rtclock.perception.model import TimeModel
 from rtclock.perception.zones import Zone
 from rtclock.simulation.robot import SimulatedRobot
 from rtclock.testing.lockstep import Lockstep
+from rtclock.testing.properties import search_settings
 
 BEAMS = 48
 # No beam lies on the edge of a lane or a zone, where rounding would decide.
@@ -83,9 +84,10 @@ def busy_law(robot: Any) -> None:
 @cache
 def model_for(view: str) -> TimeModel:
     """No estimate is made with it, so one calibration serves every view."""
-    if view != "round":
-        return dataclasses.replace(model_for("round"), angles_rad=VIEWS[view])
-    model = calibrate(SimulatedRobot(seed=1, beams=BEAMS).record(40), max_interval_s=1.0)
+    if view == "round":
+        model = calibrate(SimulatedRobot(seed=1, beams=BEAMS).record(40), max_interval_s=1.0)
+    else:
+        model = model_for("round")
     return dataclasses.replace(model, angles_rad=VIEWS[view])
 
 
@@ -322,18 +324,7 @@ class TickMachine(RuleBasedStateMachine):
         self.both.compare_learners()
 
 
-def check_tick(seed: int = 0, examples: int = 100, *, shrink: bool = True) -> None:
+def check_tick(seed: int = 0, examples: int = 100) -> None:
     """Raises AssertionError at a difference, with the shortest history found in its notes."""
-    phases = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
-    settings = hypothesis.settings(
-        max_examples=examples,
-        stateful_step_count=30,
-        phases=phases[: 1 + shrink],
-        deadline=None,
-        database=None,
-        derandomize=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
     seeded: Any = hypothesis.seed(seed)(lambda: TickMachine())  # It marks what it is given.
-    run_state_machine_as_test(seeded, settings=settings)
+    run_state_machine_as_test(seeded, settings=search_settings(examples, stateful_step_count=30))

@@ -17,7 +17,7 @@ from rtclock.reference import felt_clock, ou
 from rtclock.reference import interval_timer as reference
 from rtclock.testing import rooms
 from rtclock.testing.properties import SEEDS, assert_close, for_all
-from rtclock.testing.rooms import ODD_RANGES
+from rtclock.testing.rooms import ODD_RANGES, spoil
 
 
 def describe(gait: NDArray[Any], moves: Any, steps: float = 0.0) -> tuple[int, Any]:
@@ -73,17 +73,14 @@ def the_movers_steps_agree_with_the_reference(strides: list[int], start: int) ->
 
 def timer_with(method: str, samples: int) -> IntervalTimer:
     model = rooms.model(method, beams=40)
-    return IntervalTimer(
-        dataclasses.replace(model, settings=replace(model.settings, samples=samples))
-    )
+    settings = replace(model.settings, samples=samples)
+    return IntervalTimer(dataclasses.replace(model, settings=settings))
 
 
 def scans_with_gaps(count: int, seed: int, odd_share: float) -> NDArray[Any]:
     rng = np.random.default_rng(seed)
     ranges_m = rooms.drive(beams=40).ranges_m[rng.integers(300) :][:count].copy()
-    odd = rng.random(ranges_m.shape) < odd_share
-    ranges_m[odd] = rng.choice(ODD_RANGES[:-1], odd.sum())
-    return ranges_m
+    return spoil(ranges_m, odd_share, rng, ODD_RANGES[:-1])
 
 
 def sampled(timer: IntervalTimer, ranges_m: NDArray[Any]) -> NDArray[Any]:
@@ -110,9 +107,8 @@ def the_papers_estimate_agrees_with_the_reference(
     for scans in range(2, count + 1):
         timer.update(ranges_m[scans - 1])
         found, values = timer.estimate(), timer.block["ou_log_likelihood"]
-        y = reference.paper_channels(
-            sampled(timer, ranges_m[:scans]), model.ou_means, model.ou_scales
-        )
+        chosen_m = sampled(timer, ranges_m[:scans])
+        y = reference.paper_channels(chosen_m, model.ou_means, model.ou_scales)
         expected = ou.log_likelihood(y, model.decay_per_s, model.noise, model.taus_s[some])
         np.testing.assert_allclose(values[some], expected, rtol=1e-6, atol=1e-6 * y.size)
 
@@ -145,18 +141,13 @@ def the_default_estimate_agrees_with_the_reference(
         if timer.clue != "none":
             assert fitted.clues
             features = timer.scratch["features"]
-            centre, log_spread, skew = (
-                np.array(fitted.clues.weights[timer.scratch["clue"]]) @ features.item()
-            )
+            weights = np.array(fitted.clues.weights[timer.scratch["clue"]])
+            centre, log_spread, skew = weights @ features.item()
             slight = features["slight"]
             surplus = max(features["uneven"] - named(fitted.clues.gait, GAIT)["known_uneven"], 0)
+            stops = 0.3 * surplus * (timer.clue == "motion")
             log_likelihood = reference.clue_log_likelihood(
-                model.taus_s,
-                centre,
-                log_spread,
-                skew,
-                fitted.clues.least_spread,
-                0.3 * surplus * (timer.clue == "motion"),
+                model.taus_s, centre, log_spread, skew, fitted.clues.least_spread, stops
             )
         pause = slight * model.taus_s / (0.4 * model.max_interval_s)
         posterior = reference.posterior(model.taus_s, model.prior, log_likelihood - pause)
@@ -175,26 +166,22 @@ def any_ranges_give_a_finite_ordered_estimate(
 ) -> None:
     rng = np.random.default_rng(seed)
     ranges_m = rng.lognormal(rng.uniform(-3, 5), rng.uniform(0, 2), (count, 360))
-    odd = rng.random(ranges_m.shape) < odd_share
-    ranges_m[odd] = rng.choice(ODD_RANGES, odd.sum())
+    spoil(ranges_m, odd_share, rng)
     seconds, low, high, _ = IntervalTimer(rooms.model(method)).measure(ranges_m)
     assert 0 < low <= seconds <= high < np.inf
 
 
 @for_all(SEEDS, st.sampled_from([0, 0.3]), st.sampled_from([0.25, 1, 3]), examples=6)
 def felt_time_agrees_with_the_reference(seed: int, lost_share: float, speed: float) -> None:
-    rng, clock, timer = (
-        np.random.default_rng(seed),
-        FeltClock(rooms.model()),
-        IntervalTimer(rooms.model()),
-    )
+    rng, model = np.random.default_rng(seed), rooms.model()
+    clock, timer = FeltClock(model), IntervalTimer(model)
 
     def time_window(scans: Any) -> tuple[float, float, float] | None:
         if timer.measure(scans).informative:
             return timer.scratch["centre"], timer.scratch["below"], timer.scratch["above"]
         return None
 
-    expected = felt_clock.FeltClock(time_window, rooms.model().settings.scan_period_s, 3.0)
+    expected = felt_clock.FeltClock(time_window, model.settings.scan_period_s, 3.0)
     stopping = np.repeat(rng.random(8) < 0.7, 30).cumsum()
     numbers = np.flatnonzero(rng.random(stopping.size) >= lost_share)
     ranges_m = rooms.drive(2, speed=speed).ranges_m[stopping[numbers]]
@@ -209,11 +196,8 @@ def felt_time_agrees_with_the_reference(seed: int, lost_share: float, speed: flo
 def felt_time_never_goes_back_whatever_the_scans(method: str, seed: int, odd_share: float) -> None:
     rng, clock = np.random.default_rng(seed), FeltClock(rooms.model(method))
     ranges_m = rooms.drive(2).ranges_m[rng.integers(0, 6, 90).cumsum()]
-    odd = rng.random(ranges_m.shape) < odd_share
-    ranges_m[odd] = rng.choice(ODD_RANGES, odd.sum())
-    for scan_m in ranges_m:
+    for scan_m in spoil(ranges_m, odd_share, rng):
         before = clock.seconds
-        clock.update(
-            scan_m, scans_elapsed=rng.choice([1, 0.01, 2.5, 1e9], p=[0.9, 0.04, 0.04, 0.02])
-        )
+        elapsed = rng.choice([1, 0.01, 2.5, 1e9], p=[0.9, 0.04, 0.04, 0.02])
+        clock.update(scan_m, scans_elapsed=elapsed)
         assert before <= clock.seconds < np.inf

@@ -134,6 +134,29 @@ def test_with_a_body_the_lane_begins_at_its_front():
     assert "drove at" in failure("none", stop_m=0.55, body=body)[0]
 
 
+@pytest.mark.parametrize(
+    ("reads", "open_space"), [(-math.inf, False), (math.nan, True), (0.0, True)]
+)
+def test_a_body_is_no_exemption_for_a_wide_obstacle_without_a_range(reads, open_space):
+    history = st.just([Scene(5), Scene(9, obstacle=Obstacle(0, 0.4, 30, reads))])
+    settings = {"stop_m": 0.5, "body": rtclock.Body(0.2, 0.3, 0.3), "open_space": open_space}
+    assert check_law(flawed, histories=history, **QUICK | settings).stops == 1
+    assert "drove at" in failure("unknown is free", histories=history, **settings)[0]
+
+
+def test_under_strict_a_narrow_shadow_is_the_body_unless_those_beams_have_returned():
+    settings = {"stop_m": 0.5, "body": rtclock.Body(0.2, 0.3, 0.3), "strict": True}
+    assert check_law(flawed, **QUICK | settings).stops > 20
+    history = st.just([Scene(5), Scene(9, obstacle=Obstacle(0, 0.4, 10, math.nan))])
+    assert "drove at" in failure("unknown is free", histories=history, **settings)[0]
+
+
+@pytest.mark.parametrize("mistake", [{"mishap": "no packet"}, {"events": ("cue",)}])
+def test_a_misspelt_scene_is_refused(mistake):
+    with pytest.raises(rtclock.InputError, match=r"no packets.*cue on"):
+        Scene(**mistake)
+
+
 def test_a_near_wall_that_vanishes_is_no_exemption():
     wall, gone = Obstacle(0, 0.6, 120), Obstacle(0, 0.3, 120, math.inf)
     history = st.just([Scene(3, obstacle=wall), Scene(9, obstacle=gone)])
