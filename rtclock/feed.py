@@ -5,11 +5,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rtclock.errors import check_number
 from rtclock.primitives.block import Bytes, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import stack_record
 from rtclock.primitives.ring import Ring, RingReader, ring_write
-from rtclock.scans import Recording, Scan, Spin, check_angles
+from rtclock.scans import Offset, Recording, Scan, Spin, check_angles
 
 SECTOR_BEAMS = 30
 # Beams first, first + 1... of the turn under way, going round past the last. NaN says nothing.
@@ -49,6 +50,9 @@ class ScanFeed(Ring):
         self.disconnected = np.zeros(1, np.int64)
         # A loop with a law sets [0]. Until then a driver may save CPU by reading in batches.
         self.wants_sectors = np.zeros(1, np.int64)
+
+    def set_offset(self, offset_m: Offset) -> None:
+        self.offset_m[:] = [check_number("offset_m", each) for each in offset_m]
 
     def latest(self, reader: RingReader) -> Scan | None:
         """The newest scan, if `reader` has not had it."""

@@ -82,10 +82,8 @@ def status(loop: Loop) -> dict[str, str]:
     rows["lateness"] = f"p99 {timing.lateness_us.p99:.1f} us, {timing.missed} missed"
     rows["step"] = f"p99 {timing.step_us.p99:.1f} us"
     if loop.source:
-        health, troubles = (
-            loop.source.health(),
-            [fault for fault in now.faults if fault in _OF_SCANS],
-        )
+        health = loop.source.health()
+        troubles = [fault for fault in now.faults if fault in _OF_SCANS]
         health = _in_words(troubles) if troubles and health == "ok" else health
         rows["sensor"] = f"{health}, {timing.scans} scans"
     if loop.link:

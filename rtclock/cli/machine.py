@@ -16,6 +16,11 @@ from rtclock.cli.output import (
 )
 from rtclock.errors import RtclockError, check_number
 
+if TYPE_CHECKING:
+    from rtclock.runtime.timing import Delays
+
+_LONGEST_REACTIONS_S = 60.0
+_SLOWEST_PACKET_TICK_S = 0.1
 ProbeOption = Annotated[
     str | None,
     typer.Option(
@@ -44,13 +49,6 @@ def doctor(probe: ProbeOption = None, json: JsonOption = False) -> None:
                 show(f"{'':8}{'':{width}}    {line}")
     if probe and checks[-1].status != "ok":
         raise typer.Exit(1)
-
-
-if TYPE_CHECKING:
-    from rtclock.runtime.timing import Delays
-
-_LONGEST_REACTIONS_S = 60.0
-_SLOWEST_PACKET_TICK_S = 0.1
 
 
 def _time_reactions(
@@ -130,9 +128,8 @@ def latency(
             tell(f"{name.replace('_', ' '):18} {delays}")
     if cyclictest:
         with progress("Running cyclictest"), under_load(*loads):
-            curves["cyclictest lateness"] = peer = run_cyclictest(
-                period_s, duration, timing.realtime
-            )
+            peer = run_cyclictest(period_s, duration, timing.realtime)
+        curves["cyclictest lateness"] = peer
         result["cyclictest_us"] = peer.percentiles()._asdict()
         tell(f"cyclictest {peer.percentiles()}")
     advice = "" if holds else " `rtclock doctor` says what to change; or try a lower --rate."

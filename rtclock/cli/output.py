@@ -1,7 +1,6 @@
 """What every command prints with: results on standard output, all else on standard error."""
 
 import json
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,9 +19,8 @@ JsonOption = Annotated[
 
 def say(message: str) -> None:
     with suppress(OSError):  # A full disk or a closed terminal must not stop a robot.
-        print(
-            f"{printable(message)}\n", end="", file=sys.stderr, flush=True
-        )  # Whole, among threads.
+        # With its newline, so that the lines of two threads do not mix.
+        print(f"{printable(message)}\n", end="", file=sys.stderr, flush=True)
 
 
 def show(result: str) -> None:
@@ -30,19 +28,12 @@ def show(result: str) -> None:
     print(printable(result))
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(result: Any) -> None:
     """Dataclasses and NumPy values are welcome. NaN and inf become null."""
     plain = msgspec.to_builtins(result, enc_hook=lambda value: value.tolist())
+    finite = json.loads(json.dumps(plain), parse_constant=lambda _: None)
     # In ASCII, which any name survives, even one that is not UTF-8.
-    print(json.dumps(_finite(plain), separators=(",", ":")), flush=True)
+    print(json.dumps(finite, separators=(",", ":")), flush=True)
 
 
 def check_output(path: Path, kind: str, inputs: Iterable[Path], force: bool) -> None:

@@ -100,12 +100,9 @@ def with_source_options(
     )
 
 
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def _chosen(options: SourceOptions, *names: str) -> dict[str, Any]:
-    return _given(**{name: getattr(options, name) for name in names})
+    """Those of these options that have a value."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def _sensor(spec: str) -> tuple[str, str] | None:
@@ -159,9 +156,8 @@ def _read(path: str, options: SourceOptions, *, played: bool = False) -> "Record
     from rtclock.recordings.reader import read_recording
 
     layout = _chosen(options, "topic", "columns", "units", "decimal", "scan_hz")
-    layout |= _chosen(options, "min_range_m", "max_range_m", "base_frame") | {
-        "keep_too_close": played
-    }
+    layout |= _chosen(options, "min_range_m", "max_range_m", "base_frame")
+    layout["keep_too_close"] = played
     if options.fov_deg is not None:
         layout["field_of_view_rad"] = math.radians(options.fov_deg)
     with progress(f"Reading {path}") as report:

@@ -140,12 +140,8 @@ def _recall_scan(b: Record, slot: int) -> None:
     copy_bytes(before_m, scan_m)
     copy_bytes(scan_m, posted[_RANGES_AT:])
     copy_bytes(r.outline, header(posted, POSTED_SCAN).outline)
-    r.odometer_x_m, r.odometer_y_m, r.heading_rad, r.quality = (
-        m.x_m,
-        m.y_m,
-        m.heading_rad,
-        m.quality,
-    )
+    r.odometer_x_m, r.odometer_y_m = m.x_m, m.y_m
+    r.heading_rad, r.quality = m.heading_rad, m.quality
     call_address(b.serve_recall, b.recall)
     copy_bytes(b.report.verdicts[:], r.verdicts[:])
     b.report.recalled_slot = slot
@@ -176,9 +172,8 @@ def _is_from_its_place(b: Record, sighting: Record) -> bool:
 def _forecast(b: Record, sighting: Record) -> None:
     address = view(b.schedules)[sighting.zone]
     s = record_at(address, SCHEDULE)
-    if (
-        sighting.was_told or _is_from_its_place(b, sighting)
-    ) and sighting.state != ZoneState.UNSEEN:
+    is_trusted = sighting.was_told or _is_from_its_place(b, sighting)
+    if is_trusted and sighting.state != ZoneState.UNSEEN:
         s.observed, s.observed_s = sighting.state == ZoneState.OPEN, sighting.time_s
     s.forecast_wanted, s.forecast_from_s = True, sighting.now_s
     call_address(b.serve_schedule, address)
@@ -285,10 +280,8 @@ class Background:
         block["odometer"] = odometer.address if odometer else 0
         block["recall"] = self._recall.address if self._recall else 0
         block["serve_recall"] = entry_point(recall) if self._recall else 0
-        block["scans_ring"], block["scans_seen"] = (
-            self._scans.block.address if self._scans else 0,
-            0,
-        )
+        block["scans_ring"] = self._scans.block.address if self._scans else 0
+        block["scans_seen"] = 0
 
     def copy_schedule(self, zone: str) -> Schedule:
         twin, own = Schedule(), self.schedules[zone]
@@ -301,13 +294,8 @@ class Background:
     def export(self) -> tuple[Any, ...]:
         """All its state, without addresses, for `restore`."""
         own = {name: self.block.field(name).copy() for name in _OWN_STATE}
-        return (
-            self.odometer,
-            self.clock,
-            self.schedules,
-            self._recall and self._recall.export(),
-            own,
-        )
+        recalled = self._recall and self._recall.export()
+        return self.odometer, self.clock, self.schedules, recalled, own
 
     def restore(self, exported: tuple[Any, ...]) -> None:
         self.odometer, self.clock, schedules, recalled, own = deepcopy(exported)

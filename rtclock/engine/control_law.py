@@ -27,8 +27,6 @@ Numbers = Mapping[str, float]
 
 _NO_WRAPPERS = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 _ALLOCATION = re.compile(r"call .*@NRT_MemInfo_(alloc|new_varsize)")
-
-
 _TIME_WORDS = {"felt_s", "pace", "intervals", "start_interval", "read_interval", "push_tone"}
 _TIME_WORDS |= {"tone", "interval_s", "seconds", "low", "high", "informative"}
 

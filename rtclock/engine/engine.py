@@ -25,7 +25,7 @@ from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import INPUT_EVENT, EngineEvent, Fault, News
 from rtclock.engine.tasks import Tasks
 from rtclock.engine.tick import build_block, interrupt
-from rtclock.errors import InputError, RtclockError, check_integer, check_number
+from rtclock.errors import InputError, RtclockError, check_integer
 from rtclock.events import EVENT
 from rtclock.feed import ScanFeed
 from rtclock.models.learner import Learner
@@ -158,7 +158,7 @@ class Engine(Controls):
             if not (feed and _are_alike(angles_rad, feed.angles_rad)):
                 feed = ScanFeed(angles_rad if self.timers.model else angles_rad.copy(), spin=spin)
             if isinstance(scan, Scan):
-                feed.offset_m[:] = [check_number("offset_m", each) for each in scan.offset_m]
+                feed.set_offset(scan.offset_m)
             feed.write(0, ranges_m)
             self._feed = feed
             if feed is not self.harness.feed:

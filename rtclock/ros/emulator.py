@@ -95,9 +95,8 @@ class RosRobot:
 
     def _publish_scan(self, fine_m: np.ndarray) -> None:
         count, turn_s = int(self._rng.integers(*_LENGTHS)), 1 / self.robot.scan_hz
-        ranges_m = fine_m[
-            np.rint(np.arange(count) * (fine_m.size / count)).astype(int) % fine_m.size
-        ]
+        beams = np.rint(np.arange(count) * (fine_m.size / count)).astype(int)
+        ranges_m = fine_m[beams % fine_m.size]
         scan = self._scan.msg_type(
             angle_increment=math.tau / count,
             angle_max=math.tau * (1 - 1 / count),

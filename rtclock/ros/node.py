@@ -86,12 +86,8 @@ class RosNode:
     ) -> None:
         if not (parent is None or hasattr(parent, "resolve_topic_name")):
             raise InputError(f"This needs an rclpy Node or a RosNode, not {parent!r}.")
-        self._args, self._name, self._parent = (
-            list(sys.argv if args is None else args),
-            name,
-            parent,
-        )
-        self.domain_id = domain_id
+        self._args = list(sys.argv if args is None else args)
+        self._name, self._parent, self.domain_id = name, parent, domain_id
         self.prefix = "rtclock" if parent else "~"  # of the topics that are rtclock's own
         self.raw: Any = None  # rclpy's node
         self.warn = Warnings()
@@ -184,15 +180,11 @@ class RosNode:
     def resolve(self, topic: str) -> str:
         """The full name, after namespaces and remapping."""
         try:
-            return self._naming_node.resolve_topic_name(topic)
+            return (self._parent or self.raw).resolve_topic_name(topic)
         except Exception:
             raise InputError(
                 f"{topic!r} is not a ROS topic's name, which has only letters, digits, _ and /."
             ) from None
-
-    @property
-    def _naming_node(self) -> Any:
-        return self._parent or self.raw
 
     def _to_give(self, topic: str) -> str:
         """rclpy remaps the name that it is given, and a name must be remapped only once."""
@@ -215,9 +207,8 @@ class RosNode:
         self, kind: str, topic: str, callback: Callable[..., None], profile: Any
     ) -> Iterator[None]:
         name = self._to_give(topic)
-        none = ros_module("rclpy.subscription").SubscriptionEventCallbacks(
-            use_default_callbacks=False
-        )
+        events = ros_module("rclpy.subscription").SubscriptionEventCallbacks
+        none = events(use_default_callbacks=False)
         subscription = self.raw.create_subscription(
             message_type(kind), name, callback, profile, event_callbacks=none
         )

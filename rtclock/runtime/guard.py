@@ -115,9 +115,8 @@ class Guard:
                 return
             self._hear("lost")
             again = f"the link's guard process is started again: {self._cause}"
-            threading.Thread(
-                None, warn, args=("guard", again), daemon=True
-            ).start()  # It may block.
+            # On a thread of its own, since a log may block.
+            threading.Thread(None, warn, args=("guard", again), daemon=True).start()
             self._stopping.wait(began_s + _RETRY_S - time.monotonic())
 
     def _run_process(self) -> str:

@@ -150,9 +150,8 @@ def check_cache(folder: Path) -> Check:
     install = install_folder(folder)
     if damaged := [entry for entry in install.glob("*/*.nbc") if read_entry(entry) is None]:
         found = f"{folder} has damaged entries ({len(damaged)}), which a start will compile again"
-        return Check(
-            name, "advice", found, f"To do that now, delete {install} and run: rtclock warm-up"
-        )
+        fix = f"To do that now, delete {install} and run: rtclock warm-up"
+        return Check(name, "advice", found, fix)
     entries = f"*-{processor_tag(cpu_target.target_context.codegen())}.nbc"
     if not any(module_folder(folder, loop, source_digest(loop)).glob(entries)):
         found = f"{folder} lacks this version's loop, so the next start will be slow"

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,6 +29,7 @@ from rtclock.perception.model import TimeModel
 from rtclock.perception.zones import Zone
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.loop import Loop
+from rtclock.runtime.services import Warnings, repeating
 from rtclock.runtime.sources import SimulatorSource
 from rtclock.runtime.timed.realtime import Realtime
 from rtclock.runtime.timing import Delays, Distribution, Timing
@@ -57,23 +57,6 @@ def _process(program: str) -> Iterator[None]:
             process.kill()
 
 
-@contextmanager
-def _busy_thread() -> Iterator[None]:
-    stop = threading.Event()
-
-    def work() -> None:
-        while not stop.is_set():
-            sum(range(1000))
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
 def check_loads(kinds: Iterable[str]) -> None:
     for kind in kinds:
         if kind not in LOADS:
@@ -88,7 +71,7 @@ def under_load(*kinds: str) -> Iterator[None]:
     check_loads(kinds)
     with ExitStack() as stack:
         if "python" in kinds:
-            stack.enter_context(_busy_thread())
+            stack.enter_context(repeating("a load", lambda: sum(range(1000)), 0, Warnings()))
         for _ in range((os.cpu_count() or 1) if "cpu" in kinds else 0):
             stack.enter_context(_process(_CPU))
         if "disk" in kinds:

@@ -18,7 +18,6 @@ from rtclock.runtime.delivery import Delivery, Wiring, split_name
 from rtclock.runtime.guard import Guard
 
 CUES = 8
-UNGUARDED = "outputs are held safe until its guard process is ready"
 _EVENTS, _COMMANDS = 256, 8192
 _COMPLAINT_NS = 5_000_000_000
 

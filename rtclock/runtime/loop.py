@@ -14,7 +14,7 @@ from rtclock.engine.control_law import ControlLaw, LawFunction
 from rtclock.engine.controls import Controls, checked_ranges
 from rtclock.engine.engine import Engine
 from rtclock.engine.output import Output
-from rtclock.errors import InputError, RtclockError, check_number, require_extra
+from rtclock.errors import InputError, RtclockError, require_extra
 from rtclock.events import Link
 from rtclock.feed import ScanFeed, Source
 from rtclock.perception.body import Body
@@ -241,7 +241,7 @@ class Loop(Controls):
         ranges_m = checked_ranges(scan, self.engine.model)
         with self.engine.push_lock:
             if isinstance(scan, Scan):
-                self._thread.feed.offset_m[:] = [check_number("offset_m", m) for m in scan.offset_m]
+                self._thread.feed.set_offset(scan.offset_m)
             self._thread.feed.write(time.monotonic_ns(), ranges_m)
 
     def set_model(self, model: TimeModel) -> None:

@@ -111,7 +111,7 @@ class Warnings:
 
 @contextmanager
 def repeating(
-    name: str, work: Callable[[], None], every_s: float, warn: Warnings
+    name: str, work: Callable[[], object], every_s: float, warn: Warnings
 ) -> Iterator[None]:
     """Call `work` on a thread of its own. A failure is reported, and the next call tries again."""
     stop = threading.Event()

@@ -4,13 +4,12 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
-from rtclock.errors import InputError, check_integer, check_number
+from rtclock.errors import InputError, check_integer
 from rtclock.events import EVENT, Command
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
@@ -21,7 +20,7 @@ from rtclock.primitives.memory import header, load_acquire, stack_record, view
 from rtclock.primitives.ring import ring_read, ring_written
 from rtclock.runtime.guard import BEAT_S, SILENCE_NS
 from rtclock.runtime.links import CallbackLink, new_wake_fd
-from rtclock.scans import MAX_BEAMS, Beams, Recording, Scan
+from rtclock.scans import MAX_BEAMS, Beams, Recording, Scan, full_circle
 from rtclock.simulation.robot import SimulatedRobot
 from rtclock.simulation.sensor import MOST_BEHIND_NS, PLAYER, piece_ns, play, played_s, steer_robot
 
@@ -30,18 +29,14 @@ LONGEST_PAUSE_S = 10.0  # A longer jump in a recording's stamps, either way, is 
 _TROUBLE_AFTER_S = 1.0
 
 
-class Clock(Protocol):
-    def now_ns(self) -> int: ...
+class Clock:
+    """The machine's. A source may be given another that has the same methods."""
 
-    def wait(self, stop: threading.Event, duration_s: float) -> bool:
-        """Sleep, or return True as soon as `stop` is set."""
-
-
-class MonotonicClock:
     def now_ns(self) -> int:
         return time.monotonic_ns()
 
     def wait(self, stop: threading.Event, duration_s: float) -> bool:
+        """Sleep, or return True as soon as `stop` is set."""
         return stop.wait(duration_s)
 
 
@@ -62,7 +57,7 @@ class _PacedSource:
         self.feed = feed
         self.finished = False
         self._health = "ok"
-        self._clock = clock or MonotonicClock()
+        self._clock = clock or Clock()
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -162,11 +157,8 @@ class SimulatorSource(_PacedSource):
         self.robot = robot or SimulatedRobot()
         super().__init__(ScanFeed(self.robot.angles_rad, sectors=True, spin=self.robot.spin), clock)
         assert self.feed.sectors
-        rings = {
-            "scans_ring": self.feed.block.address,
-            "sectors_ring": self.feed.sectors.block.address,
-        }
-        self._player = Block(PLAYER, **rings)
+        scans, sectors = self.feed.block.address, self.feed.sectors.block.address
+        self._player = Block(PLAYER, scans_ring=scans, sectors_ring=sectors)
         self._compiled = clock is None and libc.AVAILABLE
         self._link: CallbackLink | None = None
 
@@ -209,9 +201,8 @@ class SimulatorSource(_PacedSource):
         now_ns = self._clock.now_ns()
         while True:
             planned_ns = piece_ns(robot.block["phase"], robot.scan_hz, wants_sectors[0])
-            if self._clock.wait(
-                self._stop, max(0, now_ns + planned_ns - self._clock.now_ns()) / 1e9
-            ):
+            left_ns = max(0, now_ns + planned_ns - self._clock.now_ns())
+            if self._clock.wait(self._stop, left_ns / 1e9):
                 return
             before_ns, now_ns = now_ns, self._clock.now_ns()
             robot.advance(played_s(planned_ns, now_ns - before_ns), self.feed, now_ns)
@@ -259,11 +250,11 @@ class PushedSource:
         self, beams: int = 360, *, angles_rad: ArrayLike | None = None, clock: Clock | None = None
     ) -> None:
         if angles_rad is None:
-            angles_rad = np.arange(check_integer("beams", beams, 1, MAX_BEAMS)) * (math.tau / beams)
+            angles_rad = full_circle(check_integer("beams", beams, 1, MAX_BEAMS))
         self._beams = Beams(angles_rad)
         self.feed = ScanFeed(self._beams.angles_rad)
         self.finished = False
-        self._clock = clock or MonotonicClock()
+        self._clock = clock or Clock()
         self._lock = threading.Lock()  # A ring has one writer at a time.
         self._latest_m: NDArray[np.float32] | None = None
         self._pushed_ns = self._changed_ns = 0
@@ -298,7 +289,7 @@ class PushedSource:
         """
         now_ns = self._clock.now_ns()
         if isinstance(ranges_m, Scan):
-            self.feed.offset_m[:] = [check_number("offset_m", each) for each in ranges_m.offset_m]
+            self.feed.set_offset(ranges_m.offset_m)
             angles_rad, ranges_m = ranges_m.angles_rad, ranges_m.ranges_m
         try:
             scan_m = self._beams.scan(

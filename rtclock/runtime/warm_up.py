@@ -52,10 +52,9 @@ def compile_loop() -> None:
 
 def compile_parts() -> None:
     """Those of the tick that may be off."""
-    for serve in (serve_trial, serve_acts, serve_cues, serve_zones, serve_timers):
+    parts = serve_trial, serve_acts, serve_cues, serve_zones, serve_timers
+    for serve in (*parts, serve_estimates, serve_tasks):
         entry_point(serve)
-    for job in (serve_estimates, serve_tasks):
-        entry_point(job)
 
 
 def compile_simulation() -> None:

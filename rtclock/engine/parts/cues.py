@@ -14,9 +14,8 @@ from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import header, record_at, view
 
 CUES = layout(
-    heard=rebuilt(
-        np.int64
-    ),  # These four have a bit per cue: those that the agent has, if it is on;
+    # These four have a bit per cue:
+    heard=rebuilt(np.int64),  # those that the agent has, if it is on;
     starters=rebuilt(np.int64),  # those that start a trial;
     rose=np.int64,  # those that came on in this tick, and may be off again;
     shown=np.int64,  # and those that the agent last saw.
@@ -34,7 +33,8 @@ CUES = layout(
     agent=rebuilt(BLOCK),
 )
 _WHOLE_STEP = 0.999  # However a sum of ticks rounds.
-_BRIEF_STEPS, _FLICKERS, _KEPT = 4.5, 2.5, 0.98
+_BRIEF_STEPS = 4.5  # A shorter gap in the start cues is a brief one.
+_FLICKERS, _KEPT = 2.5, 0.98  # Gaps of each kind that make a flicker, and how their counts fade.
 
 
 class Phase(IntEnum):

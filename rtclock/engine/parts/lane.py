@@ -78,9 +78,8 @@ def what_blocks(e: Record, p: Record, width_m: float, free_m: float) -> Blocked:
         ends_it = _steps_to(p, each, width_m / 2, AHEAD) <= free_m * _STEPS_PER_M
         beam = max(beam, each if ends_it else 0)
     verdicts, at = e.inputs.report.verdicts, np.int64(view(p.bins)[beam])
-    verdict = (
-        verdicts[at] or verdicts[at - 1] or verdicts[(at + 1) % BINS]
-    )  # An edge shares its bin.
+    # An edge shares its bin, so the bins beside it count too.
+    verdict = verdicts[at] or verdicts[at - 1] or verdicts[(at + 1) % BINS]
     beams, own = e.beams, False
     if verdict and view(p.returned_slots)[beam] < p.kept_since <= view(p.measured_slots)[beam]:
         return Blocked.UNSEEN if verdict == DARK_GAP else Blocked.VANISHED

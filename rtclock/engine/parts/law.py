@@ -48,9 +48,7 @@ LAW = layout(
     ages_s=rebuilt(array(np.float32)),
     asks=ASKS,
     has_new_commands=rebuilt(np.bool_),  # Other than the zeros of a fault, which is news.
-    lane=rebuilt(
-        layout(free_m=np.float64, width_m=np.float64)
-    ),  # The least clearance that it was told.
+    lane=rebuilt(layout(free_m=np.float64, width_m=np.float64)),  # The shortest that it was told.
     # These two are kept so that a failure can be explained.
     failed_seen_m=rebuilt(array(np.float32)),
     failed_sure_m=rebuilt(array(np.float32)),

@@ -57,24 +57,13 @@ UNKNOWN_M = 0.0
 STRAY_RAD = math.radians(3.0)
 AHEAD_COSINE = math.cos(math.pi / 4)  # Further to the side, a lane is beside the robot.
 _HIDDEN_M = -1.0  # behind a part of the robot
-_LONE_M = np.float32(
-    0.15
-)  # A return that is this much nearer than both of its neighbours is alone.
+_LONE_M = np.float32(0.15)  # A return this much nearer than both of its neighbours is alone.
 _FRESH_SHARE = 0.05  # Of the returns ahead: if fewer are new, the scan is a repeat.
 _FEW_RETURNS = 8
-_PER_BEAM = (
-    "angles_rad",
-    "cosines",
-    "sines",
-    "bins",
-    "seen_m",
-    "sure_m",
-    "returned_m",
-    "returned_slots",
-    "measured_slots",
-    "farthest_m",
-    "returning_turns",
-)
+# The fields that have a value for each beam.
+_AIMED = ("angles_rad", "cosines", "sines", "bins")
+_RANGES = ("seen_m", "sure_m", "returned_m", "farthest_m")
+_HISTORY = ("returned_slots", "measured_slots", "returning_turns")
 
 
 def build_sight(s: EngineSettings) -> Block:
@@ -85,7 +74,7 @@ def build_sight(s: EngineSettings) -> Block:
         body=body_record(s.body),
         turns_m=(_TURNS, MAX_BEAMS),
         turn_slots=_TURNS,
-        **dict.fromkeys(_PER_BEAM, MAX_BEAMS),
+        **dict.fromkeys(_AIMED + _RANGES + _HISTORY, MAX_BEAMS),
     )
 
 
@@ -224,12 +213,8 @@ def _bridge(p: Record, beams: int, kind_m: float, bridged: int, kept: int) -> No
 
 @helper
 def _hide_the_body(p: Record, beams: int) -> None:
-    sure_m, farthest_m, cosines, sines = (
-        view(p.sure_m),
-        view(p.farthest_m),
-        view(p.cosines),
-        view(p.sines),
-    )
+    sure_m, farthest_m = view(p.sure_m), view(p.farthest_m)
+    cosines, sines = view(p.cosines), view(p.sines)
     for beam in range(beams):
         # A beam that a filter blanks has never reached past the body.
         end_m = farthest_m[beam] if sure_m[beam] == UNKNOWN_M else sure_m[beam]
@@ -244,7 +229,7 @@ def _apply_verdicts(p: Record, beams: int, verdicts: NDArray[np.uint8]) -> None:
     for beam in range(beams):
         verdict, range_m = verdicts[bins[beam]], sure_m[beam]
         if verdict > DARK_GAP and (range_m == math.inf or range_m == _HIDDEN_M):
-            sure_m[beam] = verdict / 100
+            sure_m[beam] = verdict / 100  # It is the range of what vanished, in centimetres.
         elif verdict and range_m == math.inf and not p.open_space:
             sure_m[beam] = UNKNOWN_M
 
@@ -276,9 +261,8 @@ def _weigh(p: Record, beams: int, verdicts: NDArray[np.uint8], is_strict: bool) 
     if hidden:
         _bridge(p, beams, _HIDDEN_M, p.narrow_beams, p.narrow_beams)
     if empty:
-        _bridge(
-            p, beams, math.inf, stray, p.narrow_beams if is_strict and not p.open_space else beams
-        )
+        widest_free = p.narrow_beams if is_strict and not p.open_space else beams
+        _bridge(p, beams, math.inf, stray, widest_free)
 
 
 @helper

@@ -7,11 +7,7 @@ import numpy as np
 
 from rtclock.primitives.block import Record, layout
 from rtclock.primitives.jit import helper
-from rtclock.primitives.memory import (
-    address_of,
-    call_address,
-    stack_record,
-)
+from rtclock.primitives.memory import address_of, call_address, stack_record
 
 TURN = layout(call=np.int64, engine=np.int64, event=np.int64)  # All are addresses.
 ADVANCE = 0  # An event of this kind is none.

@@ -168,12 +168,8 @@ def _advance(call: Record, e: Record, p: Record) -> bool:
 def serve_zones(address: int) -> int:
     """At ADVANCE, CLAIMED says that some schedule has work."""
     turn = record_at(address, TURN)
-    call, e, event = (
-        record_at(turn.call, CALL),
-        record_at(turn.engine, ENGINE),
-        record_at(turn.event, INPUT_EVENT),
-    )
-    p = header(view(e.zones), ZONES)
+    call, e = record_at(turn.call, CALL), record_at(turn.engine, ENGINE)
+    p, event = header(view(e.zones), ZONES), record_at(turn.event, INPUT_EVENT)
     if event.kind == ADVANCE:
         return CLAIMED if _advance(call, e, p) else PASSED
     if EngineEvent.ZONE_IN_VIEW <= event.kind <= EngineEvent.ZONE_OBSERVED:

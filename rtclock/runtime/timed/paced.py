@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -227,14 +227,6 @@ def run_hard_loop(block: Bytes) -> None:
     loop.cpu_ns = thread_cpu_ns() - first_cpu_ns
 
 
-class Clock(Protocol):
-    """The part of the `time` module that is used."""
-
-    def monotonic_ns(self) -> int: ...
-
-    def sleep(self, seconds: float, /) -> None: ...
-
-
 @long_kernel  # A law that never returns must not take the GIL with it.
 def _open(block: Bytes, now_ns: int) -> int:
     return open_slot(block, now_ns)
@@ -259,7 +251,7 @@ def run_slot(loop: Block, now_ns: int, clock_ns: Callable[[], int]) -> None:
     _close(loop.bytes, clock_ns())
 
 
-def run_soft_loop(loop: Block, clock: Clock = time) -> None:
+def run_soft_loop(loop: Block, clock: Any = time) -> None:
     """The timed thread on any system: Python sleeps, and compiled code serves the same slots."""
     pacing = loop.children["pacing"]
     first_cpu_ns = time.thread_time_ns()
