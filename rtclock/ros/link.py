@@ -156,13 +156,15 @@ class RosLink(CallbackLink):
 
     def _publish(self) -> None:
         base, now_ns = self._base, time.monotonic_ns()
+        if base and now_ns < self._silent_ns and not base.readers:  # A stop waits to be heard.
+            self._silent_ns = now_ns + STOPPING_NS
         if not (base and base.publisher and self._velocity and self._delivery):
             return
         was_moving, heard_ns = self._moving, self._delivery.heard_ns
         self._moving = bool(heard_ns) and any(self._velocity) and self._is_guarded(base)
         if self._moving or not any(self._velocity) or self._unhindered_ns == math.inf:
             self._unhindered_ns = now_ns
-        if was_moving or self._moving or (now_ns < self._silent_ns and not base.readers):
+        if was_moving or self._moving:
             self._silent_ns = now_ns + STOPPING_NS
         if now_ns >= self._silent_ns:
             self.guard.board[DRIVEN_NS] = 0

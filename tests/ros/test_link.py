@@ -3,11 +3,13 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from rtclock.events import Command
 from rtclock.ros import RosLink, RosNode
+from rtclock.ros.guard import KIND, REACHED_KIND, READERS
 from rtclock.ros.node import message_type
 from tests.runtime.fakes import wait_until
 from tests.runtime.test_links import command
@@ -68,3 +70,30 @@ def test_nothing_drives_while_the_guard_is_frozen_and_a_new_one_takes_its_place(
     wait_until(lambda: velocities(peer)[-1] == (0, 0) and "guard" in link.health())
     wait_until(lambda: velocities(peer)[-1] == (0.15, -0.8))
     assert link.guard.pid != frozen
+
+
+@pytest.mark.parametrize("lacking", [READERS, REACHED_KIND])
+def test_nothing_drives_until_the_guards_stop_would_reach_the_base(link, peer, lacking):
+    drive(link, peer)
+    command(link, Command.SAFE)
+    falls_silent(peer, link)
+    board = link.guard.board.tolist()
+    board[lacking] = 0
+    link.guard = SimpleNamespace(ready=True, board=board)  # It beats, but has found no base.
+    peer.heard.clear()
+    command(link, Command.OUTPUT, 0, 0, 0.5)
+    wait_until(lambda: "nothing drives" in link.health() or velocities(peer))
+    assert not velocities(peer)
+    board[READERS], board[REACHED_KIND] = 1, board[KIND]
+    wait_until(lambda: velocities(peer)[-1:] == [(0.15, 0)])
+
+
+def test_a_base_that_an_earlier_run_left_moving_is_stopped_however_late_it_is_found(
+    peer, monkeypatch
+):
+    monkeypatch.setattr("rtclock.ros.link._DISCOVERY_S", 600)
+    with RosLink(node=RosNode([])) as link:
+        command(link, Command.ALIVE)
+        time.sleep(1)  # Longer than a stop is repeated for.
+        peer.subscribe("/cmd_vel", message_type(STAMPED))
+        assert set(wait_until(lambda: velocities(peer), 15)) == {(0, 0)}

@@ -136,6 +136,15 @@ def test_no_scan_passes_before_the_mounting_is_known(peer):
         assert passed[-1].time_s == pytest.approx(time.time(), abs=30)
 
 
+def test_a_mounting_that_is_published_again_replaces_the_first(peer):
+    mount(peer, "/tf_static", 0)
+    peer.stream("/scan", room())
+    with RosSource() as source:
+        assert post_deg(source) == pytest.approx(90, abs=1)
+        peer.publish("/tf_static", mounted(180))
+        fakes.wait_until(lambda: post_deg(source) == pytest.approx(270, abs=1), 15)
+
+
 @pytest.mark.parametrize(("topic", "namespace"), [("scan", "/robot1"), ("/robot1/scan", "/")])
 def test_a_robot_in_a_namespace_has_its_own_mounting(peer, topic, namespace):
     mount(peer, "/tf_static", 0), mount(peer, "/robot1/tf_static", 90)

@@ -102,6 +102,33 @@ def test_a_guard_that_dies_as_the_run_ends_is_replaced_to_stop_the_motors(tmp_pa
     assert heard()[-1][1] == 0
 
 
+FORKING = """
+import os, time
+import rtclock
+from rtclock.events import Command
+
+with rtclock.CallbackLink("motors.py") as link:
+    if not (child := os.fork()):
+        time.sleep(120)
+        os._exit(0)
+    open("pids", "w").write(f"{child} {link.guard.pid}")
+    # Stamped far ahead, so that only the program's death can stop it.
+    link.commands.write(time.monotonic_ns() + 10**12, (Command.OUTPUT, 0, 0, 0.5))
+    time.sleep(120)
+"""
+
+
+def test_a_forked_child_does_not_hide_the_programs_death(tmp_path, heard):
+    with endings.started(tmp_path, "-c", FORKING) as run:
+        endings.wait_to_drive(run, heard)
+        child, guard = map(int, (tmp_path / "pids").read_text().split())
+        try:
+            run.kill()
+            wait_until(lambda: heard()[-1][1] == 0 and not endings.state_of(guard), 10)
+        finally:
+            os.kill(child, signal.SIGKILL)
+
+
 def test_an_idle_guard_has_no_numpy_and_costs_under_a_hundredth_of_a_core(tmp_path, heard):
     with CallbackLink(f"{tmp_path}/motors.py") as link:
         assert "numpy" not in Path(f"/proc/{link.guard.pid}/maps").read_text()

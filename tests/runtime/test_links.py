@@ -117,6 +117,24 @@ def test_a_slow_act_does_not_hold_up_a_stop_and_safe_withdraws_the_next():
     assert events(link) == [(Event.LOST, 0, 0, 0.0)]
 
 
+def test_an_act_that_grew_old_behind_a_slow_one_is_dropped():
+    acts, release = [], threading.Event()
+
+    def act(number):
+        acts.append(number)
+        release.wait()
+
+    with CallbackLink(on_act=act) as link:
+        command(link, Command.ACTION, Channel.FIXED_INTERVAL, 1)
+        wait_until(lambda: acts)
+        command(link, Command.ACTION, Channel.FIXED_INTERVAL, 2, age_s=0)
+        command(link, Command.ACTION, Channel.FIXED_INTERVAL, 3)
+        time.sleep(0.3)
+        release.set()
+        wait_until(lambda: 3 in acts)
+    assert (acts, events(link)) == ([1, 3], [(Event.LOST, 0, 0, 0.0)])
+
+
 @pytest.mark.parametrize("name", ["on_commands", "on_tone"])
 def test_a_callback_that_raises_stops_the_outputs_and_is_raised_again(name, caplog):
     seen = []
