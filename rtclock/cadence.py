@@ -1,4 +1,4 @@
-"""The one estimator of a sensor's scan period, from the gaps between its latest scans.
+"""Estimates a sensor's scan period as its scans come, from the gaps between the latest.
 
 Stamps are rough: scans are lost, and drivers hand them over late or in bursts. A late scan is
 followed by early ones and a lost one is not, which is how the two are told apart.

@@ -19,18 +19,18 @@ def printable(text: object) -> str:
 
 
 class RtclockError(Exception):
-    """The command line prints these without a traceback."""
+    """The base of every error that a user can mend. The command line prints no traceback."""
 
     def __str__(self) -> str:
         return printable(super().__str__())
 
 
 class InputError(RtclockError, ValueError):
-    """A bad argument, setting or file."""
+    """A bad argument, setting or file. It is also a ValueError."""
 
 
 class DeviceError(RtclockError, OSError):
-    """A port or device that cannot be used."""
+    """A port or device that cannot be used. It is also an OSError."""
 
 
 class MissingExtraError(RtclockError, ImportError):

@@ -10,9 +10,16 @@ from rtclock.errors import InputError
 Settings = TypeVar("Settings")
 
 
-def about(meaning: str, option: str = "", metavar: str | None = None) -> msgspec.Meta:
-    """For `Annotated`. A setting without an `option` is given in Python or in the settings file."""
-    return msgspec.Meta(description=meaning, extra={"option": option, "metavar": metavar})
+def about(
+    meaning: str, option: str = "", metavar: str | None = None, *, in_file: str = ""
+) -> msgspec.Meta:
+    """For `Annotated`. A setting without an `option` is given in Python or in the settings file.
+
+    `in_file` is what that file has in place of a setting that only Python may give.
+    """
+    meaning += in_file and f" Python only: a settings file has `{in_file}` instead."
+    extra = {"option": option, "metavar": metavar, "in_file": in_file}
+    return msgspec.Meta(description=meaning, extra=extra)
 
 
 class Setting(NamedTuple):
@@ -22,6 +29,7 @@ class Setting(NamedTuple):
     meaning: str
     option: str
     metavar: str | None
+    in_file: str
 
 
 def settings_of(struct: type[msgspec.Struct]) -> Iterator[Setting]:

@@ -69,8 +69,8 @@ def _time_reactions(
 
 
 def latency(
-    rate: Annotated[float, typer.Option(metavar="HZ")] = 1000.0,
-    duration: Annotated[float, typer.Option(metavar="S")] = 10.0,
+    rate: Annotated[float, typer.Option(metavar="HZ", help="Ticks a second.")] = 1000.0,
+    duration: Annotated[float, typer.Option(metavar="S", help="How long to measure.")] = 10.0,
     load: Annotated[
         list[str] | None, typer.Option(help="python, cpu or disk; may be repeated.")
     ] = None,
@@ -79,8 +79,8 @@ def latency(
     ] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the distributions here.")] = None,
     max_p99_us: Annotated[float | None, typer.Option(help="A budget for p99 lateness.")] = None,
-    max_lateness_us: Annotated[float | None, typer.Option(help="For the worst lateness.")] = None,
-    max_missed: Annotated[int | None, typer.Option(help="For missed slots.")] = None,
+    max_lateness_us: Annotated[float | None, typer.Option(help="A budget for the worst.")] = None,
+    max_missed: Annotated[int | None, typer.Option(help="A budget of missed slots.")] = None,
     spin: Annotated[bool, typer.Option(help="Spin just before each deadline.")] = True,
     priority: Annotated[int, typer.Option(help="SCHED_FIFO priority; 0 for none.")] = 50,
     cpu: Annotated[int | None, typer.Option(help="Pin the timed thread to this CPU.")] = None,
@@ -90,7 +90,11 @@ def latency(
     ] = True,
     json: JsonOption = False,
 ) -> None:
-    """Run the real tick and say whether this machine holds the rate. Fails if over a budget."""
+    """Run the real tick and say whether this machine holds the rate. Fails if over a budget.
+
+    Every part of the tick is on. A machine holds a rate if it misses at most 0.1% of slots, and p99
+    lateness plus p99 step time is under a period.
+    """
     from rtclock.engine.settings import period_of
     from rtclock.runtime.latency import (
         check_loads,

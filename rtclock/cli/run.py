@@ -35,7 +35,17 @@ def run(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Run the timed loop: drive by a law, watch zones, and learn."""
+    """Run the timed loop: drive by a law, watch zones, and learn.
+
+    It ends at --duration, at the end of a recording, or on a signal. Without a link, a law steers
+    the simulated robot. The source sim alone runs both built-in tasks, which make up their tones
+    and rewards.
+
+    With --task, tones and rewards come from ROS's topics, or else from the rig on --link, or else
+    from the built-in task. With --schedule host the built-in task makes them, and sends them to the
+    rig. A rig without a task or a law is only listened to: intervals are timed, and nothing is
+    learned.
+    """
     from rtclock.cli.live_view import SayHandler
     from rtclock.cli.run_settings import gather_settings
     from rtclock.runtime.services import unblock_output

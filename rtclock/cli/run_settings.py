@@ -14,7 +14,7 @@ from rtclock.models.periodic.fixed_interval_task import FixedIntervalTask
 from rtclock.perception.body import Body
 from rtclock.perception.zones import Zone
 from rtclock.runtime.settings import TASKS, LoopSettings
-from rtclock.settings import about
+from rtclock.settings import about, settings_of
 
 LINK_SETTINGS = ("max_speed_m_s", "max_turn_rad_s", "stamped")
 _LEARNERS_OF = {
@@ -23,32 +23,25 @@ _LEARNERS_OF = {
     "both": ("agent", "period", "automaton"),
     "cue": ("cue",),
 }
-_SET_ELSEWHERE = {
-    "tick_s": "rate_hz",
-    "seed": "seed",
-    "body": "[body]",
-    "zones": "[zones.NAME]",
-    "discrimination": "[discrimination]",
-    "fixed_interval": "[fixed_interval]",
-}
+_SET_ELSEWHERE = {each.name: each.in_file for each in settings_of(EngineSettings) if each.in_file}
 
 
 class RosSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """None leaves the choice to RosLink or RosTopics."""
 
     max_speed_m_s: Annotated[
-        float | None, about("Of a ROS base. Default: 0.2.", "--max-speed", "M/S")
+        float | None,
+        about("A ROS base's speed at a command of 1. Default: 0.2.", "--max-speed", "M/S"),
     ] = None
     max_turn_rad_s: Annotated[
-        float | None, about("Of a ROS base. Default: 0.5.", "--max-turn", "RAD/S")
+        float | None,
+        about("A ROS base's turn at a command of 1. Default: 0.5.", "--max-turn", "RAD/S"),
     ] = None
     stamped: Annotated[
-        bool | None, about("Send TwistStamped. Default: what the base listens for.")
+        bool | None, about("Send TwistStamped, not Twist. Default: what the base listens for.")
     ] = None
-    odom_frame: Annotated[str | None, about("The odometry's frame.")] = None
-    tf: Annotated[bool | None, about("Publish the odometry on ROS's /tf too.", "--tf/--no-tf")] = (
-        None
-    )
+    odom_frame: Annotated[str | None, about("The odometry's frame. Default: rtclock_odom.")] = None
+    tf: Annotated[bool | None, about("Publish the odometry on /tf too.", "--tf/--no-tf")] = None
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in msgspec.to_builtins(self).items() if name in names}
@@ -57,40 +50,44 @@ class RosSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
 class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
     source: Annotated[str | None, about(SOURCE_HELP, "--source", "S")] = None
     law: Annotated[
-        str | None, about("A control law. The file is run.", "--law", "FILE.py:NAME")
+        str | None, about("A control law. Its file is run to find it.", "--law", "FILE.py:NAME")
     ] = None
     params: Annotated[dict[str, float], about("The law's parameters, as --param sets them.")] = (
         msgspec.field(default_factory=dict)
     )
     body: Annotated[
         Body | str | None,
-        about(
-            "The robot's size in metres. A table takes Body's fields.", "--body", "FRONT,BACK,WIDTH"
-        ),
+        about("The robot's size in metres, or a table of a Body.", "--body", "FRONT,BACK,WIDTH"),
     ] = None
     link: Annotated[
         str | None,
         about("A rig's serial port, ros2:/cmd_vel, or your motors' FILE.py:NAME.", "--link", "L"),
     ] = None
-    link_baud: Annotated[int, about("The rate of a rig's port.")] = 115_200
+    link_baud: Annotated[int, about("The baud rate of a rig's port.")] = 115_200
     schedule: Annotated[
         Literal["rig", "host"],
         about("Who makes a rig's tones and rewards: rig or host.", "--schedule", "WHO"),
     ] = "rig"
     model: Annotated[
-        str | None, about("Without one, it calibrates if it must.", "--model", "FILE")
+        str | None, about("A time model. Default: calibrate if one is needed.", "--model", "FILE")
     ] = None
     rate_hz: Annotated[float, about("Ticks a second.", "--rate", "HZ")] = 1000.0
-    seed: Annotated[int, about("For the learners, the tasks and sim.", "--seed", "N")] = 0
+    seed: Annotated[int, about("Seeds the learners, the tasks and sim.", "--seed", "N")] = 0
     lock_all_memory: Annotated[
-        bool, about("Keep the whole process in RAM, and not only the loop's state.")
+        bool, about("Keep the whole process in RAM, not only the loop's state. Off in a Loop.")
     ] = True
     sensor: SourceOptions = SourceOptions()
     ros: RosSettings = RosSettings()
     engine: dict[str, Any] = msgspec.field(default_factory=dict)
-    zones: dict[str, Zone] = msgspec.field(default_factory=dict)
-    discrimination: DiscriminationTask = DiscriminationTask()
-    fixed_interval: FixedIntervalTask = FixedIntervalTask()
+    zones: Annotated[dict[str, Zone], about("A table of a Zone's fields for each name.")] = (
+        msgspec.field(default_factory=dict)
+    )
+    discrimination: Annotated[
+        DiscriminationTask, about("A table of a DiscriminationTask's fields, for a built-in task.")
+    ] = DiscriminationTask()
+    fixed_interval: Annotated[
+        FixedIntervalTask, about("A table of a FixedIntervalTask's fields, for a built-in task.")
+    ] = FixedIntervalTask()
 
     def __post_init__(self) -> None:
         super().__post_init__()

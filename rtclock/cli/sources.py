@@ -38,7 +38,7 @@ SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HEL
 
 class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     topic: Annotated[
-        str | None, about("A bag's TOPIC or TOPIC:FRAME, or a CARMEN message.", "--topic")
+        str | None, about("Which scans: a bag's TOPIC[:FRAME], or a CARMEN message.", "--topic")
     ] = None
     columns: Annotated[
         str | None, about("A text file's columns, as time,-,angle,distance.", "--columns")
@@ -50,24 +50,22 @@ class SourceOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omi
         str | None, about("A text file's decimal mark: point or comma.", "--decimal")
     ] = None
     scan_hz: Annotated[
-        float | None, about("Scans a second, of sim or of unstamped scans.", "--scan-hz")
+        float | None, about("Scans a second, for sim or a file without times.", "--scan-hz")
     ] = None
     fov_deg: Annotated[
-        float | None, about("The field of view of a scan per row, or of ROS's.", "--fov-deg")
+        float | None, about("The field of view, for ROS or a file with a scan a row.", "--fov-deg")
     ] = None
     min_range_m: Annotated[
-        float | None, about("In place of a file's or ROS's range_min.", "--min-range-m")
+        float | None, about("The sensor's least range, in place of range_min.", "--min-range-m")
     ] = None
     max_range_m: Annotated[
-        float | None, about("In a file, sim or ROS, no return lies past this.", "--max-range-m")
+        float | None, about("Further is no return, in a file, sim or ROS.", "--max-range-m")
     ] = None
     beams: Annotated[int | None, about("Beams in each scan.", "--beams")] = None
     yaw_deg: Annotated[
         float | None, about("How far left of the front the sensor faces.", "--yaw-deg")
     ] = None
-    upside_down: Annotated[bool, about("The sensor is mounted upside down.", "--upside-down")] = (
-        False
-    )
+    upside_down: Annotated[bool, about("The sensor hangs upside down.", "--upside-down")] = False
     baud: Annotated[
         int | None, about("The port's rate, if not the model's usual one.", "--baud")
     ] = None

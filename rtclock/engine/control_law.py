@@ -32,10 +32,17 @@ _TIME_WORDS |= {"tone", "interval_s", "seconds", "low", "high", "informative"}
 
 
 class ControlLaw:
-    """`function(robot)`, compiled and run on every tick.
+    """A function of one Robot, which Numba compiles and an engine runs last in every tick.
 
-    `state` names the law's own numbers, and gives their first values. A state file holds those
-    named in `keep`. Python can change `params` during a run.
+    `state` names the law's own numbers, and gives their first values. They are logged, plotted and
+    shown live, and a state file holds those named in `keep`. `params` are numbers that Python can
+    change during a run, with `set`. Each dict holds up to 32. A law that needs neither may be
+    handed over as a plain function.
+
+    A law is refused if it does not compile or would allocate memory. Indexing is checked; give
+    functions that it calls `@njit(boundscheck=True)` for the same. A law that raises, gives NaN or
+    does not return is not called again, and its commands are 0. Under `Engine.step`, one that does
+    not return holds up its caller.
     """
 
     def __init__(
@@ -91,7 +98,11 @@ class ControlLaw:
 def control_law(
     *, state: Numbers | None = None, params: Numbers | None = None, keep: Iterable[str] = ()
 ) -> Callable[[LawFunction], ControlLaw]:
-    """`ControlLaw` as a decorator."""
+    """A decorator that makes a ControlLaw, and takes the same keywords.
+
+    Under `@control_law(state={"stops": 0}, params={"speed": 0.3})`, a function of `robot` can count
+    in `robot.state.stops` and read `robot.params.speed`.
+    """
     return lambda function: ControlLaw(function, state, params, keep)
 
 

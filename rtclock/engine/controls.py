@@ -23,7 +23,10 @@ _READ_INTERVAL = int(EngineEvent.READ_INTERVAL)
 
 
 class Controls(ABC):
-    """Any thread may call these. Each takes effect on the next tick, in the order given."""
+    """Any thread may call these. Each takes effect on the next tick, in the order given.
+
+    A tick takes up to 8 events, and up to 1,024 may wait. These go before a link's.
+    """
 
     def __init__(self, settings: EngineSettings, law: ControlLaw | None) -> None:
         self.settings, self.law = settings, law
@@ -55,7 +58,7 @@ class Controls(ABC):
         return self._running_harness("schedule").engine.background.copy_schedule(zone)
 
     def set(self, **params: float) -> None:
-        """Change the control law's parameters."""
+        """Change the control law's parameters, as in `set(speed=0.2)`. A log keeps each change."""
         if not self.law:
             raise InputError("Parameters are a control law's, and there is none.")
         for name, value in self.law.check_params(params).items():
@@ -72,8 +75,9 @@ class Controls(ABC):
     def push_reward(self, value: float = 1.0, *, answers: int | None = None) -> None:
         """The outcome of an action, where 0 is no reward.
 
-        It goes to an agent that awaits one, else to the latest act that is `reward_delay_s` old.
-        `answers`, the number of an action in an output, names the action instead.
+        It goes to the timing agent if that awaits one, else to the cue agent, else to the latest
+        act that is `reward_delay_s` old. `answers`, the number of an action in an Output, names the
+        action instead. Each action is credited once, and a reward that none awaits is only counted.
         """
         number = 0 if answers is None else check_integer("answers", answers, 1)
         value = float(value) if isinstance(value, np.bool_) else value

@@ -61,9 +61,22 @@ def _are_alike(a: np.ndarray, b: np.ndarray) -> bool:
 class Engine(Controls):
     """Perceives free space, motion, time and zones from scans, learns when to act, and runs a law.
 
-    Call `step` at your own rate, or hand it to a Loop. The keyword settings are the fields of
-    EngineSettings. Without a model it cannot time intervals until `set_model`, or a Loop's
-    calibration, gives it one. A learner's setting also takes a trained learner, which is copied.
+    Call `push_scan` as scans come and `step` every `tick_s`, or hand it to a Loop or a Simulation.
+    The keywords are the settings of `[engine]`, and a learner's setting also takes a trained
+    learner, which is copied. `model` comes from `calibrate` or `load_model`. Without one it cannot
+    time intervals until `set_model`, or a Loop's calibration, gives it one.
+
+    Only the parts that are on are compiled and run. With a law there are no learners unless you
+    name them, and tones and intervals are timed only if the law reads them, there is a model, or
+    `perceives_time` is set. The learners are the attributes `agent`, `period_learner`, `automaton`
+    and `cue_agent`, and `schedules[name]` is a zone's Schedule. If the law fails under `step`,
+    `failure` says why.
+
+    The wall clock, by which zones are forecast, is set whenever it falls 0.1 s behind the
+    machine's, or the machine's is set back. Ticks that outrun the machine keep their own time.
+
+    `copy.deepcopy` and pickle give an independent engine that carries on identically, except while
+    a Loop runs it.
     """
 
     __slots__ = ("_needs_care", "_quiet", "_step")  # The quickest for `step` to read.
@@ -113,6 +126,7 @@ class Engine(Controls):
 
     @property
     def model(self) -> TimeModel | None:
+        """The model by which it perceives time, if it has one yet."""
         return self.timers.model
 
     def new_timers(self, model: TimeModel) -> TimerBank:
@@ -181,7 +195,9 @@ class Engine(Controls):
     def step(self, elapsed: int = 1) -> Output:
         """Run one tick. After an overrun, `elapsed` is how many periods passed since the last.
 
-        The work that a loop does on other threads follows the tick. The next step has its results.
+        The oscillators and traces then advance that far at the cost of one tick, and the periods in
+        between neither act nor learn. Scan matching, odometry and forecasts, which a Loop does on
+        other threads, follow the tick here. The next step has their results.
         """
         if self._needs_care or elapsed != 1:
             self._prepare(elapsed)
@@ -218,12 +234,21 @@ class Engine(Controls):
         return output
 
     def save(self, path: FilePath) -> None:
-        """Write the model and all that the learners know, replacing `path` atomically."""
+        """Write the model and all that the learners know, replacing `path` atomically.
+
+        The file is an .npz of named arrays with a versioned header.json. Nothing in it is executed.
+        """
         self._refuse_in_loop("save")
         write_state(path, self.memory.gather(self.block, self.block, self.model))
 
     def resume(self, path: FilePath) -> None:
-        """Take the learners from a saved state, and its model if this engine has none."""
+        """Take the learners from a saved state, and its model if this engine has none.
+
+        Call it before the first step. A trial that was under way is forgotten, and the period
+        learner has to find its phase again. The tick rate may differ, and what this engine has no
+        use for is saved again as it was. A file is refused if it is damaged, newer, or learned with
+        other settings of an agent that is in use.
+        """
         self._refuse_in_loop("resume")
         state = read_state(path)
         if self._out["slot"]:

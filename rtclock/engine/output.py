@@ -20,21 +20,36 @@ _ANSWER, _TRIAL_END = int(News.ANSWER), int(News.TRIAL_END)
 
 
 class Output(NamedTuple):
-    """The result of one tick."""
+    """The result of one tick.
 
-    estimate: Estimate | None  # of the latest trial, from when it is ready until the next begins
-    action: Action | None  # SHORT or LONG, on the tick that the agent answers
-    td_error: float  # the latest
-    act_now: bool  # The periodic learner acts on this tick.
-    action_number: int  # For `push_reward(answers=...)`: the number of the latest `action`,
-    act_number: int  # and of the latest act.
-    outcome: Outcome | None  # on the tick that a trial ends
-    intervals: tuple[Estimate | None, ...]  # the latest reading of each of the user's intervals
+    - `commands`: the control law's eight outputs.
+    - `faults`: why outputs are held safe, if they are.
+    - `zones`: each zone's ZoneState, by name.
+    - `estimate`: the latest trial's Estimate, from when it is ready until the next trial begins.
+    - `intervals`: the latest reading of each of your own timers. It is None until it is ready, and
+      not informative if nothing was timed.
+    - `action`: SHORT or LONG on the tick that the timing agent answers, and otherwise None.
+    - `outcome`: an Outcome on the tick that a trial ends, and otherwise None.
+    - `td_error`: the timing agent's latest.
+    - `act_now`: whether the periodic learner acts on this tick.
+    - `cue_action`: the cue agent's action, from 1 up, on the tick that it acts, and otherwise None.
+    - `action_number`, `act_number`, `cue_action_number`: the number of the latest action of each
+      kind, for `push_reward(answers=...)`.
+    """
+
+    estimate: Estimate | None
+    action: Action | None
+    td_error: float
+    act_now: bool
+    action_number: int
+    act_number: int
+    outcome: Outcome | None
+    intervals: tuple[Estimate | None, ...]
     faults: tuple[Fault, ...]
-    cue_action: int | None  # on the tick that the cue agent acts; never 0, which is waiting
+    cue_action: int | None
     cue_action_number: int
     zones: dict[str, ZoneState]
-    commands: tuple[float, ...]  # the control law's
+    commands: tuple[float, ...]
 
     @classmethod
     def of(cls, record: Any, settings: EngineSettings) -> "Output":
@@ -91,34 +106,62 @@ class ZoneStatus(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """The engine's state between two ticks."""
+    """The engine's state between two ticks.
+
+    - `time_s`, `wall_s`: the engine's time since it was made, and Unix time.
+    - `felt_s`, `pace`: felt time, and felt over real time. Until the pace is known it is NaN, and
+      `felt_s` runs like a clock.
+    - `commands`, `state`: the control law's outputs, and its own numbers by name.
+    - `faults`, `blocked`: why outputs are held safe, and why the law stands.
+    - `motion`: the sensor's pose since its first scan (`x_m`, `y_m`, `heading_rad`), its velocity
+      (`forward_m_s`, `left_m_s`, `turn_rad_s`) with variances, and a `quality` from 0 to 1. It is
+      None until two scans have been followed.
+    - `zones`: by name, each zone's `state` and `since_s`, and its forecast. That is the
+      `probability` that it is open now, the next opening `opens_s` with its 90% interval `low_s` to
+      `high_s`, the best moment `arrive_s` to be there, and the strongest `period_s`. Times are the
+      wall clock's, and NaN where the schedule knows none.
+    - `estimate`, `interval_s`, `action`: how long the latest trial felt, how long it was by the
+      clock, and its answer. They stand until the next trial begins.
+    - `td_error`, `intervals`: as in an Output.
+
+    The rest are counts. Those of learned trials are over the learner's life, across saved states.
+
+    - `scans`: scans taken.
+    - `episodes`, `correct`, `skipped`: the timing agent's trials that were learned from, those of
+      them that were answered correctly, and those that could not be learned from.
+    - `cue_trials`, `rewarded_cue_trials`, `skipped_cue_trials`: the same for the cue agent.
+    - `cue_overflows`: windows that the cue agent has given up for want of room.
+    - `acts`, `rewarded_acts`, `offered`: the periodic learner's acts, and the rewards that the
+      built-in fixed-interval task has offered.
+    - `unclaimed_rewards`: rewards that came when no action awaited one.
+    """
 
     time_s: float
     scans: int
-    estimate: Estimate | None  # These three describe the latest trial, until the next begins.
-    interval_s: float  # by the clock
+    estimate: Estimate | None
+    interval_s: float
     action: Action | None
     td_error: float
-    episodes: int  # Trials learned from, over the agent's life,
-    correct: int  # and how many of them were answered correctly.
-    skipped: int  # Trials that could not be learned from.
+    episodes: int
+    correct: int
+    skipped: int
     acts: int
     rewarded_acts: int
-    offered: int  # by the built-in fixed-interval task
-    unclaimed_rewards: int  # They came when no action awaited one.
+    offered: int
+    unclaimed_rewards: int
     intervals: tuple[Estimate | None, ...]
-    commands: tuple[float, ...]  # the control law's
+    commands: tuple[float, ...]
     faults: tuple[Fault, ...]
-    state: dict[str, float]  # the control law's
+    state: dict[str, float]
     motion: Motion | None
     felt_s: float
-    pace: float  # felt over real time; NaN until it is known
+    pace: float
     wall_s: float
     zones: dict[str, ZoneStatus]
-    cue_trials: int  # These two are over the cue agent's life.
+    cue_trials: int
     rewarded_cue_trials: int
     skipped_cue_trials: int
-    cue_overflows: int  # Windows that the cue agent has given up for want of room.
+    cue_overflows: int
     blocked: Blocked
 
     @classmethod

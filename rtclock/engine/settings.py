@@ -41,69 +41,77 @@ def check_name(what: str, name: str) -> None:
 
 
 class EngineSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    tick_s: Annotated[float, about("The period of the ticks, from 10 us to 1 s.")] = 0.001
-    seed: Annotated[int, about("For the learners and the built-in tasks.")] = 0
+    tick_s: Annotated[float, about("From 10 us to 1 s between ticks.", in_file="rate_hz")] = 0.001
+    seed: Annotated[int, about("Seeds the learners and the built-in tasks.", in_file="seed")] = 0
     frozen: Annotated[
         bool, about("Act on what was learned, and learn nothing.", "--frozen/--no-frozen")
     ] = False
-    body: Annotated[Body | None, about("The robot's outline, as a Body.")] = None
-    hole_s: Annotated[float, about("The shortest gap between scans that can stop the robot.")] = (
-        0.35
-    )
-    miss_budget: Annotated[float, about("The share of a second's slots that may be missed.")] = 0.2
-    open_space: Annotated[bool, about("A wide sector without a return is always free space.")] = (
-        False
-    )
+    body: Annotated[Body | None, about("The robot's outline, as a Body.", in_file="[body]")] = None
+    hole_s: Annotated[
+        float, about("Scans are stale after 3.5 of their periods or 0.9 s, but never before this.")
+    ] = 0.35
+    miss_budget: Annotated[
+        float, about("Outputs go safe if more than this share of a second's slots are missed.")
+    ] = 0.2
+    open_space: Annotated[
+        bool, about("Take any wide sector without a return for free space, even if it had returns.")
+    ] = False
     strict: Annotated[
-        bool, about("Any wide sector without a return is unknown, and one beam stops.")
+        bool, about("Take any wide sector without a return for unknown, and stop for a lone beam.")
     ] = False
     motion: Annotated[
         bool | None, about("Run the odometer. Default: in a loop, or with a law or a zone.")
     ] = None
-    zones: Annotated[dict[str, Zone], about("Regions of the scan to watch, by name.")] = {}
-    timezone: Annotated[str, about("Of the zones' schedules, such as Europe/Berlin.")] = "local"
+    zones: Annotated[
+        dict[str, Zone], about("Up to 8 Zones to watch, by name.", in_file="[zones.NAME]")
+    ] = {}
+    timezone: Annotated[
+        str, about("The time zone of the schedules, such as Europe/Berlin, or local.")
+    ] = "local"
     perceives_time: Annotated[
-        bool | None, about("Time tones and intervals. Default: unless a law has no use for it.")
+        bool | None, about("Time tones and intervals. Default: on, unless a law has no use for it.")
     ] = None
-    intervals: Annotated[int, about("How many timers of your own there are, up to 8.")] = 4
+    intervals: Annotated[int, about("How many timers `start_interval` has, up to 8.")] = 4
     learners: Annotated[
         tuple[str, ...],
-        about("From agent, cue, and period or automaton. Beside a law, none.", "--learners", "A,B"),
+        about(
+            "Any of agent, cue, and period or automaton. Beside a law there are none unless they "
+            "are named, and run starts those of its task.",
+            "--learners",
+            "A,B",
+        ),
     ] = ("agent", "period")
     discrimination: Annotated[
-        DiscriminationTask | None, about("Make up the tones and rewards of this task.")
+        DiscriminationTask | None,
+        about("Make up the tones and rewards of this task.", in_file="[discrimination]"),
     ] = None
     fixed_interval: Annotated[
-        FixedIntervalTask | None, about("Make up the rewards of this task.")
+        FixedIntervalTask | None,
+        about("Make up the rewards of this task.", in_file="[fixed_interval]"),
     ] = None
-    step_s: Annotated[
-        float, about("The timing agent's step, unless a built-in task gives one.")
-    ] = 0.375
-    answer_wait_s: Annotated[float, about("How long either agent's action awaits its reward.")] = (
-        2.0
-    )
-    min_gap_s: Annotated[float, about("The least time between acts.")] = 0.25
+    step_s: Annotated[float, about("The timing agent's step, unless a task gives one.")] = 0.375
+    answer_wait_s: Annotated[float, about("How long an agent's action awaits its reward.")] = 2.0
+    min_gap_s: Annotated[float, about("The periodic learner's least time between acts.")] = 0.25
     reward_delay_s: Annotated[float, about("The soonest that an act's reward comes.")] = 0.0
     reward_wait_s: Annotated[float, about("The latest that an act's reward comes.")] = 1.0
     max_period_s: Annotated[float, about("The longest period of rewards to look for.")] = 60.0
-    hold_s: Annotated[
-        float | None, about("How long a periodic reward waits, if that is known.")
-    ] = None
+    hold_s: Annotated[float | None, about("How long a periodic reward waits, if known.")] = None
     search_budget: Annotated[
-        int, about("Unrewarded acts in a row before a search slows tenfold.")
+        int,
+        about("After this many unrewarded acts in a row, the search for a period slows tenfold."),
     ] = 500
     start_cues: Annotated[tuple[int, ...], about("The cues that start a cue agent's trial.")] = (0,)
-    cue_clock: Annotated[Literal["wall", "felt"], about("The cue agent's clock: wall or felt.")] = (
-        "wall"
-    )
+    cue_clock: Annotated[
+        Literal["wall", "felt"], about("The time by which the cue agent steps: wall or felt.")
+    ] = "wall"
     cue_step_s: Annotated[float, about("The cue agent's step, by its clock.")] = 0.05
     cue_trial_s: Annotated[float, about("The cue agent's longest trial, by its clock.")] = 60.0
     agent: Annotated[
-        dict[str, Any], about("More arguments for TimingAgent, or a trained one.")
+        dict[str, Any], about("More arguments for TimingAgent. Python may give a trained one.")
     ] = {}
-    period_learner: Annotated[dict[str, Any], about("The same for PeriodLearner.")] = {}
-    automaton: Annotated[dict[str, Any], about("The same for SbfAutomaton.")] = {}
-    cue_agent: Annotated[dict[str, Any], about("The same for CueAgent.")] = {}
+    period_learner: Annotated[dict[str, Any], about("As `agent`, for PeriodLearner.")] = {}
+    automaton: Annotated[dict[str, Any], about("As `agent`, for SbfAutomaton.")] = {}
+    cue_agent: Annotated[dict[str, Any], about("As `agent`, for CueAgent.")] = {}
 
     def __post_init__(self) -> None:
         check_number("tick_s", self.tick_s, 1 / _MAX_RATE_HZ, 1 / _MIN_RATE_HZ)

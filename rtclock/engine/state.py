@@ -61,7 +61,14 @@ class News(IntEnum):
 
 
 class Fault(IntEnum):
-    """Bits for why outputs are held at their safe values."""
+    """Why outputs are held at their safe values. Each is a bit.
+
+    - `LAW`: the law raised, or gave a command that is not a finite number. This one lasts.
+    - `STALE_SCANS`: no scan has come yet, scans have paused, or the sensor is disconnected.
+    - `MISSED_DEADLINES`: more than `miss_budget` of a second's slots were missed.
+    - `BLIND_SCANS`: the latest scan has no return at all.
+    - `FROZEN_SCANS`: the scans have not changed while the law commanded motion for 1 s.
+    """
 
     LAW = 1
     STALE_SCANS = 2
@@ -71,26 +78,44 @@ class Fault(IntEnum):
 
 
 class Blocked(IntEnum):
-    """What ends the lane of a law that does not drive ahead."""
+    """What ends the lane of a law that does not drive ahead.
+
+    - `NOTHING`: it drives, or it has 1.5 m of room and stands for reasons of its own.
+    - `OBSTACLE`: something that returns a range.
+    - `VANISHED`: something that no longer returns, and may be dark or too near to measure.
+    - `UNSEEN`: a gap in the sensor's view.
+    - `ITSELF`: beams that never change, and may end on the robot. A Body cures that.
+    """
 
     NOTHING = 0
     OBSTACLE = 1
-    VANISHED = 2  # Something that no longer returns.
-    UNSEEN = 3  # A gap in the sensor's view.
-    ITSELF = 4  # Beams that never change, and may end on the robot.
+    VANISHED = 2
+    UNSEEN = 3
+    ITSELF = 4
 
 
 class Outcome(IntEnum):
-    """How a trial ended. Only the first is learned from."""
+    """How a trial of two tones ended. Only the first is learned from.
+
+    - `LEARNED`: it was answered, and the agent learned from the reward.
+    - `PROBE`, `TIMED_ONLY`: it was a probe, or the agent is switched off.
+    - `UNINFORMATIVE`: its scans say nothing of its length, or it lasted over 1.5 times the model's
+      `max_interval_s` by the clock.
+    - `HOLE`: its scans paused, or the model changed during it.
+    - `NO_MODEL`: it came before there was a model.
+    - `INTERRUPTED`: lost events or a new first tone cut it short, its estimate did not come within
+      `answer_wait_s`, or its answer was due during a fault.
+    - `UNANSWERED`: a link that reports every outcome gave none.
+    """
 
     LEARNED = 0
     PROBE = 1
-    TIMED_ONLY = 2  # The agent is switched off.
+    TIMED_ONLY = 2
     UNINFORMATIVE = 3
-    HOLE = 4  # in its scans
+    HOLE = 4
     NO_MODEL = 5
-    INTERRUPTED = 6  # by lost events or the next trial
-    UNANSWERED = 7  # The link reported no outcome.
+    INTERRUPTED = 6
+    UNANSWERED = 7
 
 
 # An EVENT with room for an estimate.

@@ -69,11 +69,15 @@ class _Base:
 class RosLink(CallbackLink):
     """While open, publishes outputs 0 and 1 as shares of these limits, ahead and to the left.
 
-    `node` is a RosNode or the user's rclpy node. `stamped` fixes the type as TwistStamped or as
+    `node` is a RosNode or your own rclpy node. `stamped` fixes the type as TwistStamped or as
     Twist, in place of following the base. Other keywords are CallbackLink's.
 
-    A guard process stops the base if this one cannot. Soon after a stop both fall silent, so that
-    others may drive.
+    Each change goes out at once, and is repeated 20 times a second. The stamp is 0, which
+    diff_drive_controller takes for now by the robot's clock.
+
+    A guard process, which can publish nothing but zero, stops the base if this one cannot. While
+    the guard is dead or frozen, the link sends zero. After a stop, zero is repeated for 0.3 s, and
+    then both fall silent so that others may drive.
     """
 
     def __init__(

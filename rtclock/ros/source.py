@@ -40,9 +40,20 @@ _LEAST_M = 1e-30
 class RosSource(PushedSource):
     """While open, takes sensor_msgs/LaserScan from `topic`, in the robot's own directions.
 
-    `node` is a RosNode or the user's rclpy node. The mounting is read from /tf_static, unless
-    `yaw_rad` or `upside_down` is given. While it is unknown no scan passes, unless `guess_front`
-    says that nothing will be driven by them. `frame` chooses among sensors that share the topic.
+    `node` is a RosNode or your own rclpy node. `beams` and `angles_rad` are as for a PushedSource.
+    `frame` chooses among sensors that share the topic, and two publishers of one frame are refused.
+    So are old scans; `unsynced` says that stamps are by another clock than ours.
+
+    The mounting is read from tf_static, unless `yaw_rad` or `upside_down` is given. It is looked
+    for in the scan's namespace, then the node's, then globally, from `base_frame`, base_footprint
+    or base_link. A tilt of over 30 degrees is refused. While the mounting is unknown no scan
+    passes, unless `guess_front` says that nothing will be driven by them.
+
+    A range of 0, inf, `range_max` or more is no return, as is a code under both 2 cm and
+    `range_min`. -inf, or any other range under `range_min`, is an obstacle too close to measure.
+    `min_range_m` replaces `range_min`, and `max_range_m` lowers `range_max`. NaN is no return, as
+    LDROBOT's and Hokuyo's drivers mean it. But if the topic also has inf, 20 degrees or more of NaN
+    is a filter's mask, and is unmeasured.
     """
 
     def __init__(

@@ -2,6 +2,9 @@
 
 `Guard` starts one and keeps it alive, and `Post` is its own end. What it does there is its duty:
 `serve_named` in delivery.py, or `stop_base` in ros/guard.py. Neither imports NumPy or Numba.
+
+It is outside the terminal's process group, ignores the signals that end a run, and leaves once the
+run has ended and the motors have been stopped. Nothing drives until it is ready.
 """
 
 import io

@@ -34,15 +34,22 @@ def new_wake_fd(link: object) -> int:
 class CallbackLink:
     """While open, turns a Loop's commands into calls. `tone`, `reward` and `cue` send it events.
 
-    Name the callbacks, as "motors.py:drive", and they run in a guard process, which gives
-    `on_commands` zeros whatever happens to this one. "motors.py" alone names each of its functions
-    that is called as a keyword here is. Functions that are given as such run in this process.
+    Name the callbacks that drive motors, as "motors.py:drive". They then run in a guard process,
+    which shares no variables with this one. It gives `on_commands` zeros as it starts, when the
+    loop's heartbeat has stopped for 0.4 s, and as it leaves. "motors.py" alone names each of its
+    functions that is called as a keyword here is. Functions that are given as such run in this
+    process, and cannot stop a motor once it is killed or stuck.
 
-    `on_commands(outputs)` gets a law's eight outputs when they change, and with `repeat` ten times
-    a second too. The others share a second thread. `on_act(number)`, `on_answer(action, number)`
-    and `on_cue_action(action, number)` may return that action's reward. `on_tone(number)` and
-    `on_reward(size)` are for trials that the host schedules. With `reports_outcomes`, silence never
-    counts as no reward.
+    - `on_commands(outputs)` gets a law's eight outputs when they change. With `repeat` it gets them
+      ten times a second too, which feeds a driver's own time-out. It must return quickly.
+    - `on_act(number)`, `on_answer(action, number)` and `on_cue_action(action, number)` get the
+      actions of the loop's `task`. `number` counts actions. An answer is 2 for short and 3 for
+      long, and a cue action is from 1 to 7. Return the action's reward, or return None and call
+      `reward` later. With `reports_outcomes`, silence never counts as no reward.
+    - `on_tone(number)` and `on_reward(size)` are for trials that the host schedules.
+
+    `on_commands` has a thread to itself, so the others cannot hold up a stop. If any callback
+    raises, the outputs stay at zero.
     """
 
     def __init__(
@@ -88,6 +95,7 @@ class CallbackLink:
         self.close()
 
     def open(self) -> Self:
+        """Start to deliver, as a `with` block does. It waits until the guard is ready."""
         if not self._is_open:
             Ring(1, EVENT).write(0, (0, 0, 0, 0.0))  # Compile now, and not while a command waits.
             self.failure = ""
@@ -114,6 +122,7 @@ class CallbackLink:
                 raise DeviceError(f"The link's {self.failure}")
 
     def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""
         if self.failure or not self._is_open:
             return self.failure or "closed"
         if self.guard and not self.guard.ready:

@@ -45,10 +45,16 @@ def _check_log_path(path: str, options: LoopSettings) -> None:
 
 
 class Loop(Controls):
-    """`with Loop(engine, source=lidar) as loop:` ticks every `tick_s` until the block ends.
+    """`with Loop(engine, source, link, law) as loop:` ticks every `tick_s` until the block ends.
 
-    The source and the link must be open already. `body` sets the engine's, and the other keywords
-    are the fields of LoopSettings. No method ever makes the timed thread wait.
+    Scans come from `source` and commands go to `link`. Both must be open already. `law` takes the
+    place of the engine's own, and `body` sets the engine's. The other keywords are the settings
+    from `duration_s` to `max_interval_s`, such as `state="robot.state"` and `record="run.mcap"`. A
+    Loop runs once, and then the engine is free for another.
+
+    No method ever makes the timed thread wait. Warnings go to the `rtclock` logger. Leaving the
+    block stops the motors, ends all of the loop's threads and closes its files. It leaves your own
+    signal handlers and memory locks as they are.
     """
 
     def __init__(
@@ -222,6 +228,7 @@ class Loop(Controls):
 
     @property
     def running(self) -> bool:
+        """Whether it is ticking."""
         return self._timed is not None and self._timed.running
 
     @property
@@ -255,7 +262,13 @@ class Loop(Controls):
             raise RtclockError("The loop has ended: call set_model on its engine.")
 
     def recalibrate(self) -> None:
-        """Calibrate in the background, and adopt the model once it beats a constant guess."""
+        """Calibrate in the background, and adopt the model once it beats a constant guess.
+
+        A loop that times intervals and has no model does this by itself. It first listens to a live
+        sensor for 45 s, so move the robot. The model is judged on the latest 30% of the scans,
+        which it has not seen. If it fails, the loop tries again every 15 s, on up to the last 300
+        s. These times scale with `max_interval_s`.
+        """
         from rtclock.runtime.calibrator import Calibrator
 
         thread = self._thread
@@ -270,6 +283,7 @@ class Loop(Controls):
 
     @property
     def calibrating(self) -> bool:
+        """Whether a model is being made in the background."""
         return any(each.is_alive() and not each.cancelled for each in self._calibrators)
 
     def _cancel_calibration(self) -> None:
@@ -294,6 +308,11 @@ class Loop(Controls):
             self._thread.news.wait(deadline_s - time.monotonic())
 
     def timing(self) -> Timing:
+        """Lateness, step times, missed slots and the realtime settings that took effect.
+
+        Print it, or read `ticks`, `missed`, `lateness_us.p99` and `step_us.p99`. A miss is blamed
+        on a long step if the tick before was still running, and otherwise on a late wake-up.
+        """
         thread = self._thread
         realtime = thread.realtime._replace(locked_memory=self._locked)
         scans = self.snapshot().scans - self._scans_before

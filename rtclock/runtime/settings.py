@@ -20,43 +20,47 @@ def view_address(view: str) -> tuple[str, int]:
 
 class LoopSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     duration_s: Annotated[
-        float | None, about("Default: until it is stopped.", "--duration", "S")
+        float | None, about("How long to run. Default: until it is stopped.", "--duration", "S")
     ] = None
     task: Annotated[
         str | None,
-        about(
-            "Whose actions go out: discrimination, fixed-interval, both or cue.", "--task", "NAME"
-        ),
+        about("The task to act in: discrimination, fixed-interval, both or cue.", "--task", "NAME"),
     ] = None
     state: Annotated[
         str | None, about("Resume from this file, and keep saving to it.", "--state", "FILE")
     ] = None
     save_every_s: Annotated[float, about("How often the state file is saved.")] = 5.0
     record: Annotated[str | None, about("Write a log, as MCAP.", "--record", "FILE")] = None
-    overwrite: Annotated[bool, about("Replace an existing log.", "--overwrite/--no-overwrite")] = (
-        False
-    )
+    overwrite: Annotated[
+        bool, about("Replace the log if it exists already.", "--overwrite/--no-overwrite")
+    ] = False
     append: Annotated[bool, about("Carry on an existing log.", "--append/--no-append")] = False
     record_mb: Annotated[
-        float, about("Past this, the log's oldest parts go.", "--record-mb", "MB")
+        float, about("Past this size, the log's oldest parts are deleted.", "--record-mb", "MB")
     ] = 2000.0
     view: Annotated[
         str | None, about("Serve Foxglove or Lichtblick here.", "--view", "[HOST:]PORT")
     ] = None
-    priority: Annotated[int, about("For SCHED_FIFO; 0 does not ask.", "--priority", "N")] = 50
+    priority: Annotated[
+        int, about("The SCHED_FIFO priority to ask for, or 0 for none.", "--priority", "N")
+    ] = 50
     cpu: Annotated[
         int | None,
         about("Pin the ticks to this CPU. Default: the last, if realtime.", "--cpu", "N"),
     ] = None
-    spin: Annotated[bool, about("Spin just before each deadline.", "--spin/--no-spin")] = True
+    spin: Annotated[
+        bool,
+        about("Spin before each deadline, which is prompter but costs power.", "--spin/--no-spin"),
+    ] = True
     soft: Annotated[
-        bool, about("Pace the ticks from Python, as off Linux.", "--soft/--no-soft")
+        bool,
+        about("Pace the ticks from Python, as on systems other than Linux.", "--soft/--no-soft"),
     ] = False
     lock_all_memory: Annotated[
         bool, about("Keep the whole process in RAM, and not only the loop's state.")
     ] = False
     max_interval_s: Annotated[
-        float, about("The longest interval of a model made during the run.")
+        float, about("The longest interval that a model made during the run can time.")
     ] = 7.5
 
     def __post_init__(self) -> None:

@@ -54,10 +54,12 @@ def _run_slots(block: Bytes, robot: Bytes, slots: int) -> None:
 
 
 class Simulation(Controls):
-    """The slots of a Loop, on the robot's clock. It takes a Loop's calls between its runs.
+    """A law steering a SimulatedRobot, with the ticks of a Loop but as fast as the machine allows.
 
     Commands 0 and 1 are shares of 1 m/s ahead and of 1 rad/s to the left. Without a law the robot
-    is on autopilot. Without an engine it makes one from the keyword settings, at 100 Hz.
+    is on autopilot. Without an engine it makes one from the keyword settings, at 100 Hz and with no
+    learners. Its wall clock is the robot's. Between runs it takes `set`, `snapshot` and the other
+    calls that an Engine and a Loop share.
     """
 
     def __init__(
@@ -97,7 +99,11 @@ class Simulation(Controls):
         return harness
 
     def run(self, duration_s: float) -> Trace:
-        """Carry on for this long. Raises if the law fails."""
+        """Carry on for this long. Raises if the law fails.
+
+        The trace has ten rows a second of `times_s`, the true `poses` as (x_m, y_m, heading_rad),
+        the `commands`, and the law's `state` by name.
+        """
         harness, out, s = self._running_harness("run"), self.engine.block["out"], self.settings
         slots = s.slots(check_number("duration_s", duration_s, 0, _LONGEST_RUN_S, above=True))
         each, names = s.slots(_SAMPLE_S), [*self.law.state] if self.law else []

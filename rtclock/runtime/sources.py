@@ -72,6 +72,7 @@ class _PacedSource:
         self.finished, self.feed.disconnected[0] = True, 1
 
     def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""
         return self._health
 
     def _start(self) -> None:
@@ -151,7 +152,11 @@ class _SimulatorLink(CallbackLink):
 
 
 class SimulatorSource(_PacedSource):
-    """A simulated robot in real time. `robot.drive` may be called while it runs."""
+    """A SimulatedRobot in real time, as a Loop's source. Open it in a `with` block.
+
+    The robot is on autopilot until `link()` or `robot.drive` is called. A law gets its beams every
+    4 ms. On 64-bit Linux neither they nor the link need the GIL.
+    """
 
     def __init__(self, robot: SimulatedRobot | None = None, *, clock: Clock | None = None) -> None:
         self.robot = robot or SimulatedRobot()
@@ -209,7 +214,11 @@ class SimulatorSource(_PacedSource):
 
 
 class RecordingSource(_PacedSource):
-    """A recording, played at its own pace from when it is opened, and afresh when a Loop starts."""
+    """A Recording as a Loop's source, played at its own pace. Open it in a `with` block.
+
+    It plays from the first scan again when a Loop starts. A jump of more than 10 s in the stamps is
+    skipped. `finished` is true once it has played to its end.
+    """
 
     def __init__(self, recording: Recording, *, clock: Clock | None = None) -> None:
         if not isinstance(recording, Recording) or not len(recording):
@@ -225,6 +234,7 @@ class RecordingSource(_PacedSource):
             self._start()
 
     def calibration_scans(self) -> Recording:
+        """The whole recording, so that a loop need not listen first."""
         return self.recording
 
     def _play(self) -> None:
@@ -241,9 +251,10 @@ class RecordingSource(_PacedSource):
 
 
 class PushedSource:
-    """Scans from your own driver or callback, binned onto fixed beams.
+    """A Loop's source for scans from your own driver or callback: call `push` with each.
 
-    There are `beams` of them round the circle from the front, or they point along `angles_rad`.
+    Scans are put onto fixed beams. There are `beams` of them, counter-clockwise round the circle
+    from the front. For a narrower view, or to match a model, give evenly spaced `angles_rad`.
     """
 
     def __init__(
@@ -283,9 +294,12 @@ class PushedSource:
         range_max_m: float = math.inf,
         no_return: float | Sequence[float] = (),
     ) -> None:
-        """One whole scan, from any thread. Without angles, it has a range for each beam.
+        """One whole scan in metres, from any thread.
 
-        `no_return` names the driver's codes for no echo, other than 0 and inf.
+        Give each range's angle, or `angle_min_rad` and `angle_increment_rad`, or else one range for
+        each beam. A beam gets the nearest range that falls in it, and is unknown if none does. NaN
+        is unknown too. 0 and inf are no return, and `no_return` names the driver's other codes for
+        that. A range below `range_min_m` is an obstacle, and one above `range_max_m` is no return.
         """
         now_ns = self._clock.now_ns()
         if isinstance(ranges_m, Scan):
@@ -318,6 +332,7 @@ class PushedSource:
         """None: a loop listens for them."""
 
     def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""
         if self.finished:
             return "closed"
         if self._refusal:

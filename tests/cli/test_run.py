@@ -22,7 +22,9 @@ from rtclock.cli.live_view import draw_scan, live_view
 from rtclock.cli.main import COMMANDS, main
 from rtclock.cli.run_settings import gather_settings
 from rtclock.engine.memory import read_state
+from rtclock.engine.settings import EngineSettings
 from rtclock.recordings.npz import save_recording
+from rtclock.settings import settings_of
 
 RUN = [sys.executable, "-m", "rtclock", "run", "--source", "sim"]
 
@@ -307,6 +309,14 @@ def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
     assert (bool(engine.discrimination), bool(engine.fixed_interval)) == built_in
 
 
+def test_an_engine_setting_that_a_file_cannot_give_says_so_in_its_meaning():
+    meanings = {each.name: each.meaning for each in settings_of(EngineSettings)}
+    for name, instead in (("body", "[body]"), ("seed", "seed"), ("zones", "[zones.NAME]")):
+        assert f"a settings file has `{instead}`" in meanings[name]
+        with pytest.raises(rtclock.InputError, match=re.escape(f"use {instead}")):
+            gather_settings(None, {"": {"source": "sim"}, "engine": {name: 1}})
+
+
 @pytest.mark.parametrize(
     ("arguments", "config", "cause"),
     [
@@ -320,6 +330,7 @@ def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
         ("run --source sim --law run.toml", "", "FILE.py:NAME"),
         ("run --source sim --config run.toml", "rat_hz = 5", "rat_hz"),
         ("run --source sim --config run.toml", "[engine]\ngap = 5", "gap"),
+        ("run --source sim --config run.toml", "[engine]\ntick_s = 1", "use rate_hz"),
         ("run --source sim --config run.toml", "[discrimination]\npause = 5", "pause"),
         ("run --source sim --config run.toml", "rate_hz = ", "not a TOML"),
         ("run --source sim --param speed=1", "", "--law"),
