@@ -17,7 +17,7 @@ def about(
 
     `in_file` is what that file has in place of a setting that only Python may give.
     """
-    meaning += in_file and f" Python only: a settings file has `{in_file}` instead."
+    meaning += in_file and f" Python only: a settings file has a top-level `{in_file}`."
     extra = {"option": option, "metavar": metavar, "in_file": in_file}
     return msgspec.Meta(description=meaning, extra=extra)
 

@@ -109,7 +109,7 @@ class RunSettings(LoopSettings, frozen=True, forbid_unknown_fields=True):
         if (self.ros != RosSettings() or self.sensor.ros_args) and not self.uses_ros:
             raise InputError("ROS's settings need a source or a link such as ros2:/scan.")
         for name in self.engine.keys() & _SET_ELSEWHERE.keys():
-            raise InputError(f"[engine] cannot set {name}: use {_SET_ELSEWHERE[name]}.")
+            raise InputError(f"[engine] cannot set {name}: use a top-level {_SET_ELSEWHERE[name]}.")
 
     @property
     def uses_ros(self) -> bool:

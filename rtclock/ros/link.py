@@ -101,6 +101,7 @@ class RosLink(CallbackLink):
         self._stack = ExitStack()
 
     def open(self) -> Self:
+        """Start to publish, as a `with` block does. It waits until the guard is ready."""
         if self._base:
             return self
         self._velocity: tuple[float, float] | None = None  # None until a loop has spoken
@@ -181,6 +182,7 @@ class RosLink(CallbackLink):
                     raise
 
     def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""
         base, health = self._base, super().health()
         if health != "ok" or not base or not self.node.alive:
             return "ROS has been shut down" if health == "ok" else health

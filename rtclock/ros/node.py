@@ -175,6 +175,7 @@ class RosNode:
         return self.raw is not None and self._context.ok()
 
     def now(self) -> Any:
+        """ROS's time, which with use_sim_time is the simulator's."""
         return self.raw.get_clock().now()
 
     def resolve(self, topic: str) -> str:
@@ -199,6 +200,7 @@ class RosNode:
         )
 
     def withdraw(self, publisher: Any) -> None:
+        """Destroy a publisher, unless ROS has been shut down."""
         if self.alive:
             self.raw.destroy_publisher(publisher)
 
@@ -206,6 +208,7 @@ class RosNode:
     def subscribed(
         self, kind: str, topic: str, callback: Callable[..., None], profile: Any
     ) -> Iterator[None]:
+        """While the block lasts, the node's thread calls `callback` with each message."""
         name = self._to_give(topic)
         events = ros_module("rclpy.subscription").SubscriptionEventCallbacks
         none = events(use_default_callbacks=False)

@@ -118,6 +118,7 @@ class RosSource(PushedSource):
         return self
 
     def close(self) -> None:
+        """Unsubscribe. A loop's outputs go safe at once."""
         super().close()
         self._stack.close()
 
@@ -250,6 +251,7 @@ class RosSource(PushedSource):
             )
 
     def health(self) -> str:
+        """A few words for the user: "ok", or what is wrong."""
         if self.finished or not self._name:
             return "closed"
         if not self.node.alive:

@@ -312,8 +312,8 @@ def test_the_task_and_the_link_decide_what_runs(options, learners, built_in):
 def test_an_engine_setting_that_a_file_cannot_give_says_so_in_its_meaning():
     meanings = {each.name: each.meaning for each in settings_of(EngineSettings)}
     for name, instead in (("body", "[body]"), ("seed", "seed"), ("zones", "[zones.NAME]")):
-        assert f"a settings file has `{instead}`" in meanings[name]
-        with pytest.raises(rtclock.InputError, match=re.escape(f"use {instead}")):
+        assert f"a settings file has a top-level `{instead}`" in meanings[name]
+        with pytest.raises(rtclock.InputError, match=re.escape(f"use a top-level {instead}")):
             gather_settings(None, {"": {"source": "sim"}, "engine": {name: 1}})
 
 
@@ -330,7 +330,7 @@ def test_an_engine_setting_that_a_file_cannot_give_says_so_in_its_meaning():
         ("run --source sim --law run.toml", "", "FILE.py:NAME"),
         ("run --source sim --config run.toml", "rat_hz = 5", "rat_hz"),
         ("run --source sim --config run.toml", "[engine]\ngap = 5", "gap"),
-        ("run --source sim --config run.toml", "[engine]\ntick_s = 1", "use rate_hz"),
+        ("run --source sim --config run.toml", "[engine]\ntick_s = 1", "top-level rate_hz"),
         ("run --source sim --config run.toml", "[discrimination]\npause = 5", "pause"),
         ("run --source sim --config run.toml", "rate_hz = ", "not a TOML"),
         ("run --source sim --param speed=1", "", "--law"),
