@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
-from rtclock.building import kernel
+from rtclock.building import judging, kernel
+from rtclock.building.finding import same_doorway
 from rtclock.building.floor import BEAMS, CELL_M, FREE, MAPPED_M, MOST_FREE, MOST_SOLID, SOLID
-from rtclock.building.kernel import DOOR, DOOR_MAP, SEEN, TELL_EVERY_S, update_doors
+from rtclock.building.judging import DOOR
+from rtclock.building.kernel import DOOR_MAP, update_doors
 from rtclock.errors import InputError, check_integer, check_number, printable
 from rtclock.models.learner import FINITE, FLAG, Bounds, Learner, SavedFields, read_knowledge
 from rtclock.models.schedule.learner import Schedule
@@ -27,6 +29,7 @@ Point = tuple[float, float]
 _SPARE_ROWS = 64  # For candidates, and for doors that were removed and must not be found again.
 _WIDTHS_M = (0.2, 12.0)
 _SAME_DOOR_M = 0.5  # A door that is corrected by more has to bear out its timetable again.
+_TELL_EVERY_S = 0.4  # A schedule takes a shorter gap as unbroken watching.
 _LOOK_AHEAD_S = np.linspace(0.0, 900.0, 128)
 _FIELDS = len(DOOR.names or ())
 _NO_POSE = (math.nan,) * 3
@@ -56,18 +59,19 @@ class MappedDoor:
 
     @property
     def ends(self) -> tuple[Point, Point]:
+        """Each is (x, y) on the map, in metres."""
         _, x0, y0, x1, y1, *_ = self._fields.item()
         return (x0, y0), (x1, y1)
 
     @property
     def state(self) -> ZoneState:
-        """As of the latest scan. A shut door is BLOCKED."""
+        """As of the latest scan; BLOCKED if shut. It lags by half a second: never steer by it."""
         return _STATES[int(self._fields["state"])]
 
     @property
     def found(self) -> bool:
         """False if it was typed in, or has been corrected."""
-        return bool(self._fields["kind"] == kernel.FOUND)
+        return bool(self._fields["kind"] == judging.FOUND)
 
     def __repr__(self) -> str:
         (x0, y0), (x1, y1) = self.ends
@@ -80,7 +84,16 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
     `doors` gives each name its two ends on the map, in metres. With `find` it adds those that it
     sees open and shut, as "door1", "door2" and so on. `doors[name] = ends` adds or corrects one,
     and `del doors[name]` removes one for good. It has room for `max_doors`, on a floor whose sides
-    are up to `floor_m`. `timezone` is the schedules': by default, the machine's.
+    are up to `floor_m`. Past either, it warns, finds no more, and goes on judging those it has.
+    `timezone` is the schedules': by default, the machine's.
+
+    `doors[name]` has `ends`, `state`, `found` and a `schedule`. A door that is corrected by over
+    0.5 m must bear out its timetable again. Use one map for one sensor, from one thread at a time.
+
+    A door is judged from 0.2 to 7 m away, and up to 63 degrees from straight on. It is shut if 85%
+    of the beams that cross it end on it, and open if over half pass well beyond. A state must last
+    half a second, but driving through counts at once. Each scan is first matched to a grid of the
+    walls seen so far, which trims errors in the pose of up to about 0.5 m.
     """
 
     KIND = "door map"
@@ -133,6 +146,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
 
     @property
     def timezone(self) -> str | None:
+        """That of every door's schedule."""
         return self._timezone
 
     @timezone.setter
@@ -171,13 +185,17 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             self._name(door := self._start(int(np.argmin(self._rows["kind"]))), name)
         else:
             raise InputError(f"There is no room for {name!r}: max_doors is {self.max_doors}.")
-        self.block["doors"][door._row] = np.pad([kernel.TYPED, *points.flat], (0, _FIELDS - 5))
+        self.block["doors"][door._row] = np.pad([judging.TYPED, *points.flat], (0, _FIELDS - 5))
+        rows = self._rows.view(np.recarray)
+        for row in np.flatnonzero(rows.kind == judging.CANDIDATE):
+            if same_doorway(rows[row], rows[door._row]):  # Or else it would be found once more.
+                rows.kind[row] = judging.EMPTY
         self.revision += 1
 
     def __delitem__(self, name: str) -> None:
         door = self[name]
         del self._named[name], self._in_row[door._row]
-        door._fields["kind"], door._fields["state"] = kernel.REMOVED, ZoneState.UNSEEN
+        door._fields["kind"], door._fields["state"] = judging.REMOVED, ZoneState.UNSEEN
         door._fields = door._fields.copy()  # Its row may go to another door.
         self.revision, self._refused = self.revision + 1, False
 
@@ -196,10 +214,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             raise InputError(f"There is already a door {name!r}.")
 
     def _start(self, row: int, schedule: Schedule | None = None) -> MappedDoor:
-        door = self._in_row[row] = MappedDoor(
-            row, self._rows[row], schedule or Schedule(self.timezone)
-        )
-        return door
+        self._in_row[row] = MappedDoor(row, self._rows[row], schedule or Schedule(self.timezone))
+        return self._in_row[row]
 
     def _name(self, door: MappedDoor, name: str) -> None:
         self._check_free(name)
@@ -227,14 +243,14 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
             raise InputError(f"A scan's time_s must be in seconds, and finite, not {time_s}.")
         count = update_doors(self.block.bytes, ranges_m, time_s, x_m, y_m, heading_rad)
         for what, row, from_s, since_s in self._news[:count].tolist() if count else ():
-            if what == SEEN:
+            if what == judging.SEEN:
                 _teach(self._in_row.get(row) or self._start(int(row)), from_s, since_s, time_s)
-            elif what == kernel.PROPOSED:
+            elif what == judging.PROPOSED:
                 self._in_row.pop(row, None)
-            elif what == kernel.CONFIRMED:
+            elif what == judging.CONFIRMED:
                 self._confirm(self._in_row[row])
             else:
-                self.revision += int(self._rows[int(row)]["kind"] == kernel.FOUND)
+                self.revision += int(self._rows[int(row)]["kind"] == judging.FOUND)
         if self._status.item() == kernel.OFF_FLOOR:
             self._warn(_TROUBLES[kernel.OFF_FLOOR])
 
@@ -257,7 +273,7 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         while f"door{self._numbered}" in self._named:
             self._numbered += 1
         self._name(door, f"door{self._numbered}")
-        door._fields["kind"] = kernel.FOUND
+        door._fields["kind"] = judging.FOUND
         self.revision += 1
 
     def _warn(self, message: str) -> None:
@@ -330,14 +346,13 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
     @classmethod
     def from_knowledge(cls, settings: Mapping[str, Any], knowledge: Arrays) -> Self:
         own = dict(settings)
-        rows, numbered, version = (
-            own.pop(k, None) for k in ("rows", "numbered", "schedule_format")
-        )
+        rows, numbered = own.pop("rows", None), own.pop("numbered", None)
+        version = own.pop("schedule_format", None)
         doors = super().from_knowledge(own, knowledge)
         doors._numbered, table = check_integer("numbered", numbered), doors._rows
         table["state"] = table["shown"] = table["side"] = 0
-        named = np.flatnonzero(table["kind"] > kernel.CANDIDATE).tolist()
-        whole = np.isin(table["kind"], range(kernel.TYPED + 1)).all()
+        named = np.flatnonzero(table["kind"] > judging.CANDIDATE).tolist()
+        whole = np.isin(table["kind"], range(judging.TYPED + 1)).all()
         if not (whole and isinstance(rows, dict) and sorted(rows.values()) == named):
             raise InputError("its names do not fit its doors.")
         for name, row in rows.items():
@@ -366,8 +381,8 @@ def _check_ends(name: str, ends: ArrayLike) -> NDArray[np.float64]:
 def _teach(door: MappedDoor, from_s: float, since_s: float, now_s: float) -> None:
     """It has been in view from `from_s`, and in its present state from `since_s`."""
     observe, is_open = door.schedule.observe, bool(door._fields["state"] == OPEN)
-    if from_s < since_s or now_s - since_s > TELL_EVERY_S:
+    if from_s < since_s or now_s - since_s > _TELL_EVERY_S:
         for start_s, end_s, state in (from_s, since_s, not is_open), (since_s, now_s, is_open):
-            for step in range(math.ceil((end_s - start_s) / TELL_EVERY_S)):
-                observe(start_s + step * TELL_EVERY_S, state)
+            for step in range(math.ceil((end_s - start_s) / _TELL_EVERY_S)):
+                observe(start_s + step * _TELL_EVERY_S, state)
     observe(now_s, is_open)

@@ -22,6 +22,8 @@ MOST_SOLID, MOST_FREE = 60, -40
 _COUNT = 2  # for each beam
 _BODY_M = 0.25  # Nearer returns may be the robot's own.
 _SPARED_M = 0.12  # A beam clears no cell that is this near the surface that it ends on.
+_CLEAR_EVERY_RAD = 0.03
+_LEAST_FACING = 0.2  # As a cosine. A more glancing beam is spared no more.
 _TANGENT_M, _FLAT_M, _EXACT_M = 0.15, 0.1, 1e-5
 _PICKS = 72
 _SEARCH_CELLS = 6  # either side of a point
@@ -143,11 +145,9 @@ def _pair_up(m: Record, pairs: Record) -> tuple[int, float, float]:
             against += range_m
         else:
             for step in range(int(range_m / CELL_M) - _SEARCH_CELLS):  # Did it pass a wall?
-                if (
-                    cell_at(m, step * CELL_M * m.beam_x[beam], step * CELL_M * m.beam_y[beam])
-                    >= SOLID
-                ):
-                    against += step * CELL_M
+                along_m = step * CELL_M
+                if cell_at(m, along_m * m.beam_x[beam], along_m * m.beam_y[beam]) >= SOLID:
+                    against += along_m
                     break
     return count, against, seen
 
@@ -196,7 +196,8 @@ def fit_scan(m: Record) -> float:
 
 @helper
 def map_scan(m: Record) -> None:
-    cells, stride = view(m.cells), int(0.03 / m.step_rad) + 1  # About every second degree.
+    """Count down the cells that some of the beams pass, and count up those where any ends."""
+    cells, stride = view(m.cells), int(_CLEAR_EVERY_RAD / m.step_rad) + 1
     m.first_beam = (m.first_beam + 1) % stride
     k = 0
     for beam in range(m.first_beam, m.beams, stride):
@@ -204,7 +205,7 @@ def map_scan(m: Record) -> None:
         while k < m.points - 1 and m.beam_of[k] < beam:
             k += 1
         facing = abs(m.normal_x[k] * dx + m.normal_y[k] * dy) * (m.beam_of[k] == beam)
-        clear_m = range_m - _SPARED_M / (facing if facing > 0.2 else 0.2)
+        clear_m = range_m - _SPARED_M / (facing if facing > _LEAST_FACING else _LEAST_FACING)
         if range_m == math.inf:  # One alone is a dropout. Among others, nothing is in reach.
             lost = m.range_m[beam - (beam > 0)] == m.range_m[(beam + 1) % m.beams] == math.inf
             clear_m = 0.8 * m.reach_m * lost
@@ -216,7 +217,5 @@ def map_scan(m: Record) -> None:
     for k in range(m.points):
         at = _index(m, m.point_x[k], m.point_y[k])
         if at != last:
-            cells[at], last = (
-                cells[at] + _COUNT if cells[at] < MOST_SOLID - _COUNT else MOST_SOLID,
-                at,
-            )
+            cells[at] = cells[at] + _COUNT if cells[at] < MOST_SOLID - _COUNT else MOST_SOLID
+            last = at

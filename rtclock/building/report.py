@@ -7,10 +7,10 @@ import numpy as np
 
 from rtclock.building.door_map import DoorMap, MappedDoor
 from rtclock.building.floor import CELL_M
+from rtclock.models.schedule.times import in_words
 
 WAITS_AFTER_S = np.array([0.0, 10, 20, 30, 45, 60, 90, 120, 180, 300, 600])
 _CYCLES_DRAWN, _DRAWN_WITHOUT_PERIOD_S = 3, 600.0
-_UNITS = ((2 * 86_400, 86_400, "days"), (7200, 3600, "h"), (600, 60, "min"), (0, 1, "s"))
 
 
 def describe(door: MappedDoor, time_s: float) -> dict[str, Any]:
@@ -35,11 +35,6 @@ def summary(doors: DoorMap, time_s: float) -> dict[str, Any]:
         "waits_after_s": WAITS_AFTER_S.tolist(),
         "doors": [describe(door, time_s) for door in doors.values()],
     }
-
-
-def in_words(duration_s: float) -> str:
-    size_s, unit = next(each[1:] for each in _UNITS if duration_s >= each[0])
-    return f"{duration_s / size_s:.3g} {unit}"
 
 
 def timetable(door: MappedDoor) -> str:

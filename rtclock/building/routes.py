@@ -47,6 +47,7 @@ class Route(NamedTuple):
 
     @property
     def arrival_s(self) -> float:
+        """When it expects to reach the goal."""
         return self.times_s[-1]
 
 
@@ -61,6 +62,10 @@ class Routes:
     `waypoints` gives each name its (x, y) on the doors' map. `edges` are pairs of names, and are
     straight and two-way; those in `one_way` lead only from the first to the second. An edge takes
     its length at `speed_m_s`, the robot's mean speed, unless a third item gives its seconds.
+
+    An edge has the doors that it crosses, or misses by under 15 cm. `Routes` knows no walls, so
+    draw each edge through its doorway. There may be a million edges. It remembers the way that it
+    last gave, so each robot needs its own.
     """
 
     def __init__(
@@ -91,7 +96,11 @@ class Routes:
 
     @classmethod
     def from_nav2(cls, doors: DoorMap, path: FilePath, *, speed_m_s: float = 0.5) -> "Routes":
-        """Read a Nav2 Route Server's GeoJSON graph. Waypoints are named by their numeric ids."""
+        """Read a Nav2 Route Server's GeoJSON graph. Waypoints are named by their numeric ids.
+
+        As in Nav2, each edge is one-way. Its `abs_time_taken`, `abs_speed_limit` and `speed_limit`
+        set its time. Costs, penalties and operations are ignored.
+        """
         speed_m_s = check_number("speed_m_s", speed_m_s, 1e-3, 1e3)
         try:
             waypoints, edges = _read_nav2(Path(path), speed_m_s)
@@ -106,7 +115,7 @@ class Routes:
         drive_s = math.dist(self._places[a], self._places[b]) / self.speed_m_s
         if len(edge) == 3:
             drive_s = check_number(f"The seconds from {a!r} to {b!r}", edge[2], 1e-6, 1e9)
-        for pair in [(a, b), (b, a)][: 1 + both_ways]:
+        for pair in [(a, b), (b, a)] if both_ways else [(a, b)]:
             self._drives_s[pair] = min(drive_s, self._drives_s.get(pair, math.inf))
         if len(self._drives_s) > 2 * _MOST_EDGES:
             raise InputError(f"A graph may have at most {_MOST_EDGES:,} two-way edges.")
@@ -126,6 +135,7 @@ class Routes:
 
     @property
     def waypoints(self) -> Mapping[Name, Point]:
+        """Each one's (x, y), by name."""
         return MappingProxyType(self._places)
 
     def nearest(self, point: ArrayLike) -> Name:
@@ -235,11 +245,8 @@ class Routes:
     def _keep_or_change(self, route: Route, deadline_s: float) -> Route:
         (start, *_), goal, time_s = route.waypoints, route.waypoints[-1], route.times_s[0]
         last, given_up = self._journeys.get(goal, (None, {}))
-        if (
-            last
-            and start in last.waypoints
-            and last.times_s[0] <= time_s < last.arrival_s + _LATE_S
-        ):
+        under_way = last and last.times_s[0] <= time_s < last.arrival_s + _LATE_S
+        if last and under_way and start in last.waypoints:
             at = last.waypoints.index(start)
             driven_s = sum(self._drives_s[pair] for pair in pairwise(last.waypoints[: at + 1]))
             given_up = {door: since_s + driven_s for door, since_s in given_up.items()}
@@ -262,7 +269,7 @@ class Routes:
         """The latest time to leave that arrives as soon as leaving at `time_s`, within a second.
 
         With `arrive_by_s`, it is the latest that is expected to arrive by then, and NoWayError
-        says that it is already too late.
+        says that it is already too late. Both go by expected times, so leave a margin.
         """
         if arrive_by_s is None:
             spare_s, by_s = _SAME_S, self.best(start, goal, time_s, keep=False).arrival_s + _SAME_S

@@ -87,6 +87,8 @@ def doors(
     with ExitStack() as stack:
         if state:
             check_replaceable(state, DoorMap.KIND)
+            if is_state and kind_of(state) and not state.samefile(source):
+                raise InputError(f"The doors in {state} would be lost: give --state a new name.")
             stack.enter_context(locked(state))
         known = DoorMap.load(start) if start and start.exists() else DoorMap()
         known.find, known.timezone = find, timezone or known.timezone

@@ -17,72 +17,11 @@ from rtclock.cli.output import (
 )
 from rtclock.errors import InputError, require_extra
 
-_MOMENTS = 40  # from which the second half is forecast
 _POINTS = 600
-_DAY_S = 86_400
-_UNITS = (("days", _DAY_S), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def _option(text: str, metavar: str) -> Any:
     return typer.Option(help=text, metavar=metavar)
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), _UNITS[-1])
-    return f"{seconds / size:.3g} {unit}"
-
-
-def _lists_changes(times_s: Any, states: Any) -> bool:
-    import numpy as np
-
-    gaps_s = np.diff(np.unique(times_s))
-    if np.mean(np.diff(states[~np.isnan(states)]) != 0) > 0.8:
-        return True
-    if np.mean(np.abs(gaps_s / np.median(gaps_s) - 1) < 0.25) > 0.7:
-        return False
-    raise InputError(
-        "The rows are unevenly spaced, and repeat their states. Add --changes if each state "
-        "holds until the next row, or --samples if a row tells only of its own moment."
-    )
-
-
-def _teach(schedule: Any, times_s: Any, states: Any, changes: bool) -> None:
-    """An unknown state ends the one before it, and then nothing is known."""
-    import numpy as np
-
-    first = 0
-    for end in [*np.flatnonzero(np.isnan(states)), len(states)]:
-        schedule.observe(times_s[first:end], states[first:end], holds=changes)
-        if changes and first < end < len(states):
-            schedule.observe(times_s[end], states[end - 1])
-        first = end + 1
-
-
-def _skill(schedule: Any, times_s: Any, states: Any, changes: bool, ahead_s: float) -> float:
-    """Teach it all rows. Returns its Brier skill, from the past alone, on the second half."""
-    import numpy as np
-
-    def truth(from_s: float, to_s: float) -> tuple[Any, Any]:
-        at_s = times_s[slice(*np.searchsorted(times_s, [from_s, to_s]))]
-        at_s = np.linspace(from_s, to_s, 10 * _POINTS) if changes else at_s
-        was = states[np.searchsorted(times_s, at_s, "right") - 1]
-        return at_s[was >= 0], was[was >= 0]
-
-    taught, missed, plain = 0, 0.0, 0.0
-    middle_s = times_s[len(times_s) // 2]
-    for now_s in np.linspace(middle_s, times_s[-1], _MOMENTS, endpoint=False):
-        end = int(np.searchsorted(times_s, now_s, "right"))
-        _teach(
-            schedule, times_s[max(taught - 1, 0) : end], states[max(taught - 1, 0) : end], changes
-        )
-        if changes and states[end - 1] >= 0:
-            schedule.observe(now_s, states[end - 1], holds=True)
-        taught, past = end, truth(times_s[0], now_s)[1]
-        at_s, was = truth(now_s, min(now_s + ahead_s, times_s[-1]))
-        if was.size and past.size:
-            missed += np.mean((schedule.probability(at_s) - was) ** 2)
-            plain += np.mean((past.mean() - was) ** 2)
-    return 1 - missed / plain if plain else np.nan
 
 
 def _draw(title: str, table: Any, schedule: Any, ahead_s: float, date: Any, changes: bool) -> Any:
@@ -103,9 +42,8 @@ def _draw(title: str, table: Any, schedule: Any, ahead_s: float, date: Any, chan
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     axes, zone = figure.subplots(), date(now_s).tzinfo
     past, future = ([date(each) for each in some] for some in (past_s[kept], future_s))
-    axes.fill_between(
-        past, np.nan_to_num(states[kept]), step="post", color="0.6", lw=0, label="was open"
-    )
+    was_open = np.nan_to_num(states[kept])
+    axes.fill_between(past, was_open, step="post", color="0.6", lw=0, label="was open")
     axes.plot(future, schedule.probability(future_s), label="chance of open")
     if opening:
         ends = date(opening.low_s), date(min(opening.high_s, future_s[-1]))
@@ -148,8 +86,10 @@ def forecast(
     check_figure_path(output, [log])
     import numpy as np
 
+    from rtclock.models.schedule.backtest import skill_of, teach
     from rtclock.models.schedule.learner import Schedule
-    from rtclock.models.schedule.times import LOCAL, zone_of
+    from rtclock.models.schedule.state import DAY_S
+    from rtclock.models.schedule.times import LOCAL, in_words, zone_of
     from rtclock.recordings.state_table import read_state_table
 
     zone = zone_of(timezone or LOCAL)
@@ -161,7 +101,7 @@ def forecast(
         raise InputError(f"{log} needs known states at two times or more.")
     if offset_s is not None:
         zone = fixed_zone(timedelta(seconds=offset_s))
-    changes = _lists_changes(times_s, states) if changes is None else changes
+    changes = table.lists_changes() if changes is None else changes
 
     def date(time_s: float) -> datetime:
         return datetime.fromtimestamp(time_s - (offset_s or 0), fixed_zone.utc).astimezone(zone)
@@ -170,29 +110,28 @@ def forecast(
         return date(round(time_s)).isoformat() if time_s < np.inf else None
 
     schedule, trial = (Schedule(timezone or LOCAL if offset_s is None else None) for _ in range(2))
-    _teach(schedule, times_s, states, changes)
+    teach(schedule, times_s, states, changes)
     periods_s, opening = schedule.periods, schedule.next_opening(times_s[-1])
     cycle_s = float(np.ptp(times_s)) / max(2, int(np.sum(np.diff(states) > 0)))
-    ahead_s = min(periods_s[0], _DAY_S) if periods_s else cycle_s
-    skill = _skill(trial, times_s, states, changes, ahead_s)
+    ahead_s = min(periods_s[0], DAY_S) if periods_s else cycle_s
+    skill = skill_of(trial, times_s, states, changes, ahead_s)
     save_figure(_draw(title_of(log), table, schedule, ahead_s, date, changes), output)
     times = opening and dict(zip(("time", "low", "high"), map(text, opening), strict=True))
     if json:
         found = {"periods_s": periods_s, "next_opening": times, "open_for_s": schedule.open_for_s}
-        checked = {"skill": skill, "skill_ahead_s": ahead_s}
-        print_json(
-            {"rows": len(states), "changes": changes, **found, **checked, "figure": str(output)}
-        )
+        checked = {"skill": skill, "skill_ahead_s": ahead_s, "figure": str(output)}
+        print_json({"rows": len(states), "changes": changes, **found, **checked})
         return
     kind = "changes" if changes else "samples"
-    show(f"read {len(states):,} {kind}, from {text(times_s[0])} to {text(times_s[-1])}")
-    show(f"periods: {', '.join(map(_duration, periods_s)) or 'none found'}")
+    first, last = (f"{date(time_s):%Y-%m-%d %H:%M:%S}" for time_s in times_s[[0, -1]])
+    show(f"read {len(states):,} {kind}, from {first} to {last}")
+    show(f"periods: {', '.join(map(in_words, periods_s)) or 'none found'}")
     if times:
         show(f"next opening: {times['time']}")
         show(f"  9 times in 10, from {times['low']} to {times['high'] or 'over 15 days on'}")
     else:
         show("next opening: none is likely within 15 days")
     if np.isfinite(skill):
-        show(f"skill on the second half, up to {_duration(ahead_s)} ahead: {skill:.2f}")
+        show(f"skill on the second half, up to {in_words(ahead_s)} ahead: {skill:.2f}")
         show("  1 is perfect, and 0 is no better than the share of time open")
     show(f"wrote {output}")

@@ -27,9 +27,10 @@ class Bounds(NamedTuple):
 
 SavedFields = Mapping[str, Bounds]
 FINITE = Bounds()
-FLAG = Bounds(0, 1)
-SHARE = Bounds(0, 1)
+FLAG: Bounds = Bounds(0, 1)
+SHARE: Bounds = Bounds(0, 1)
 COUNT = Bounds(0, 2**62)
+RANDOM = Bounds(0, 2**64 - 1)
 
 
 def read_knowledge(block: Block, saved: SavedFields) -> dict[str, NDArray[Any]]:

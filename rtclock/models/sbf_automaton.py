@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.learner import SHARE, Bounds, SavedFields
+from rtclock.models.learner import RANDOM, SHARE, SavedFields
 from rtclock.models.periodic.learner import (
     ACTION_FIELDS,
     MAX_STEPS,
@@ -244,7 +244,7 @@ class SbfAutomaton(PeriodicLearner):
 
     def saved_fields(self) -> SavedFields:
         weights = SHARE._replace(high=1 + _ROUNDING)
-        return {**super().saved_fields(), "weights": weights, "random": Bounds(0, 2**64 - 1)}
+        return {**super().saved_fields(), "weights": weights, "random": RANDOM}
 
     def after_loading(self) -> None:
         super().after_loading()
@@ -286,6 +286,7 @@ class SbfAutomaton(PeriodicLearner):
 
     @property
     def periods(self) -> NDArray[np.int64]:
+        """Each unit's, in steps."""
         return self.block["periods"].astype(np.int64)
 
     @property

@@ -185,6 +185,7 @@ class SbfSinusoidal(Learner):
 
     @property
     def frequencies_hz(self) -> NDArray[np.float64]:
+        """Each oscillator's, lowest first."""
         return np.linspace(*(self.settings[name] for name in ("low_hz", "high_hz", "count")))
 
     @property

@@ -88,7 +88,7 @@ class Patrol:
     )
 
     def __init__(self, poses: Poses, scan_topic: str | None = None) -> None:
-        self.poses, self.missing, self._scan_topic = poses, 0, scan_topic or ""
+        self.poses, self._scan_topic = poses, scan_topic or ""
         self.frame, self.stamps_s = "", np.empty(0)  # Of the scans: the reader sets them.
         self._frames: dict[str, list[tuple[bytes, bool]]] = defaultdict(list)  # Small, undecoded.
         self._tracks: dict[str, list[Step]] = defaultdict(list)
@@ -109,7 +109,7 @@ class Patrol:
                 "while a localiser ran. For poses from elsewhere, use rtclock.DoorMap in Python."
             )
         steps, error = self._steps(), InputError("the bag has no scans")
-        step = next(steps, None)
+        step, missing = next(steps, None), 0
         for number, time_s in enumerate(self.stamps_s.tolist()):
             while step and step.stamp_s < time_s + _READ_AHEAD_S:
                 if step.child:
@@ -121,9 +121,9 @@ class Patrol:
             try:
                 yield self.poses.place(scan, self.frame)
             except InputError as why:
-                error, self.missing = why, self.missing + 1
+                error, missing = why, missing + 1
                 yield scan, None
-        if self.missing == len(recording):
+        if missing == len(recording):
             raise InputError(f"In this bag {self.poses.advice(error, self._tracks)}.")
 
     def _steps(self) -> Iterator[Step]:

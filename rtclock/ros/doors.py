@@ -7,14 +7,16 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from rtclock.building.door_map import DoorMap
-from rtclock.building.report import in_words, summary
+from rtclock.building.report import summary
 from rtclock.building.routes import NoWayError, Routes
 from rtclock.errors import InputError
+from rtclock.models.schedule.times import in_words
 from rtclock.recordings.poses import POSE_TYPES, Poses
 from rtclock.ros.node import message_type, qos, ros_module
 from rtclock.ros.source import RosSource
@@ -160,9 +162,7 @@ class DoorsNode:
             self._node.warn("plan", f"a request got an empty plan: {error}")
             return response
         places = [routes.waypoints[name] for name in route.waypoints]
-        for (x_m, y_m), ahead, time_s in zip(
-            places, [*places[1:], None], route.times_s, strict=True
-        ):
+        for (x_m, y_m), ahead, time_s in zip_longest(places, places[1:], route.times_s):
             stamped = message_type("geometry_msgs/PoseStamped")()
             header, pose = stamped.header, stamped.pose
             header.stamp.sec, header.stamp.nanosec = divmod(round(time_s * 1e9), 10**9)

@@ -127,6 +127,14 @@ def test_the_pages_commands_list_draw_keep_and_edit(run, tmp_path):
     assert list(DoorMap.load("doors.npz")) == ["lab"]
 
 
+def test_one_map_does_not_replace_another(run):
+    for name in "ab":
+        DoorMap({name: ((0, 0), (1, 0))}).save(f"{name}.npz")
+    assert "would be lost" in run("a.npz", "--state", "b.npz")
+    assert run("a.npz", "--state", "a.npz") == run("a.npz", "--state", "c.npz") == run("c.npz")
+    assert list(DoorMap.load("b.npz")) == ["b"]
+
+
 def test_a_missing_map_frame_or_pose_names_what_is_there(run, tmp_path):
     bag = write(tmp_path / "a", top="world")
     assert re.search("to map .*frames are .*world.*/goal_pose.*--map-frame", run(bag))

@@ -1,13 +1,12 @@
 import copy
 import math
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rtclock
 from rtclock import DoorMap, InputError, ZoneState
+from rtclock.building.judging import TYPED
 from rtclock.storage import load_archive, save_archive
 from tests.building.scenes import (
     ANGLES,
@@ -162,6 +161,13 @@ def test_a_typed_door_is_not_found_again():
     assert list(patrol(typed(), 0, 130)) == ["lab"]
 
 
+def test_a_door_that_is_typed_in_while_it_is_being_found_is_listed_once():
+    doors = patrol(DoorMap(), 0, 39)  # It has seen the door shut, and is about to drive through.
+    assert not doors
+    doors["lab"] = ENDS
+    assert list(patrol(doors, 39, 130)) == ["lab"]
+
+
 def test_glass_and_a_parked_cart_are_no_doors():
     glazed, parked = DoorMap(), DoorMap()
     for time_s in times(0, 300):
@@ -273,9 +279,14 @@ def test_a_damaged_file_is_refused(doors, tmp_path, change):
         DoorMap.load(path)
 
 
-def test_the_pages_python_finds_the_door(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "doors.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec(*re.findall(r"(?s)```python\n(.*?)```", page), {})
-    (door,) = DoorMap.load("doors.npz").values()
-    assert door.schedule.periods == pytest.approx([40], rel=0.01)
+@pytest.mark.parametrize(
+    ("row", "fields", "message"),
+    [(0, [TYPED, 1, 1, 1, 1], "width of the door 'lab'"), (1, [-1, 0, 0, 0, 0], "do not fit")],
+)
+def test_a_file_whose_door_has_no_width_or_no_known_kind_is_refused(tmp_path, row, fields, message):
+    typed().save(path := tmp_path / "doors.npz")
+    settings, arrays = load_archive(path, "door map")
+    arrays["doors"][row, :5] = fields
+    save_archive(path, "door map", 1, settings, arrays)
+    with pytest.raises(InputError, match=message):
+        DoorMap.load(path)

@@ -169,6 +169,21 @@ def test_it_does_give_up_a_door_that_stays_shut():
     assert ways == LONG[1:]
 
 
+def test_it_does_not_keep_to_a_way_that_would_miss_the_deadline():
+    doors, places = DoorMap({"near": ENDS["near"]}), {"a": (4, 0), "b": (6, 0), "round": (5, 9)}
+    routes = Routes(doors, places, [("a", "b", 4), ("a", "round", 2), ("round", "b", 2.5)])
+    teach(doors["near"], 120, 30, until_s=600)
+    assert routes.best("a", "b", 650).waypoints == ["a", "round", "b"]
+    del doors["near"]
+    assert routes.best("a", "b", 650).waypoints == ["a", "round", "b"]  # Half a second is no cause.
+    assert routes.best("a", "b", 650, within_s=4.2).waypoints == ["a", "b"]
+
+
+def test_a_given_way_must_follow_edges():
+    with pytest.raises(InputError, match="No edge leads from 'dock' to 'lab'"):
+        two_ways()[1].along(["dock", "lab"], 0)
+
+
 def test_a_caller_may_use_up_its_route():
     routes = two_ways()[1]
     routes.best("dock", "lab", 0).waypoints.reverse()

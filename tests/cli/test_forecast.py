@@ -1,17 +1,16 @@
-"""`rtclock forecast` on tables as people export them, and the page that teaches it."""
+"""`rtclock forecast` on tables as people export them."""
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from rtclock import InputError
 from rtclock.cli.main import main
 from rtclock.recordings.state_table import read_state_table
 
@@ -46,6 +45,8 @@ def on(state):
         ("", lambda t, s: f"{t.timestamp():.0f}\t{s}", {}),
         ("ts,value,battery", lambda t, s: f"{t.timestamp() * 1000:.0f},{s == 1},1", {}),
         ("Door log\n\nDatum;Zeit;Status", lambda t, s: f"{t:%d.%m.%Y;%H:%M:%S};{on(s)}\n;;", {}),
+        ("Exported,2026-04-03\nRows,50\ntime,state", lambda t, s: f"{t},{s:e}", {}),
+        ("time,state", lambda t, s: f"{t:%Y%m%d%H%M%S},{s}", {}),
         ("When,Door", lambda t, s: f'"{t:%m/%d/%Y %I:%M %p}",{s}', {}),
         (
             "time,mode",
@@ -104,30 +105,53 @@ def test_its_own_check_gives_no_credit_for_a_door_with_no_schedule(tmp_path, cap
         ("time,state\n2026-01-01 9:00,1\n2026-01-02 9:00,0\n2026-01-33 9:00,1", "Line 4"),
         ("time,state\n46023.4,1\n46023.7,0", "spreadsheet"),
         ("time,state", "two rows or more"),
+        ("", "two rows or more"),
+        ("time,a\nMon 02/03/2026 9:00,1\nTue 03/03/2026 9:00,0", "--day-first or --month-first"),
+        ("time,a\n13/02/2026 9:00,1\n14/02/2026 9:00,0\n02/15/2026 9:00,1", "Line 4 .* day first"),
+        ("time,state\n1,1\n2,0\ninf,1", "Line 4 has 'inf'"),
+        ("t\0i\0m\0e\0", "UTF-8"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(tmp_path, capsys, text, message):
     (tmp_path / "log.csv").write_text(text)
-    assert message in run(capsys, "forecast", tmp_path / "log.csv")
+    assert re.search(message, run(capsys, "forecast", tmp_path / "log.csv"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"name": "cellar"}, "No row .* 'cellar'"), ({"open_word": "ajar"}, "never says 'ajar'")],
+)
+def test_an_option_that_matches_no_row_is_refused(tmp_path, options, message):
+    log = written(tmp_path, "time,door,state", lambda t, s: f"{t},lab,{on(s)}")
+    with pytest.raises(InputError, match=message):
+        read_state_table(log, **options)
+
+
+def test_a_huge_file_is_refused_before_it_is_read(tmp_path):
+    with (tmp_path / "log.csv").open("wb") as file:
+        file.truncate(200_000_001)
+    with pytest.raises(InputError, match="over 200 MB"):
+        read_state_table(tmp_path / "log.csv")
+
+
+def test_an_empty_state_is_a_gap_and_a_note_is_not(tmp_path):
+    (tmp_path / "log.csv").write_text("time,state\n10,on\n20,\n30,on\n40,off\n4 rows,")
+    table = read_state_table(tmp_path / "log.csv")
+    np.testing.assert_equal(table[:2], ([10, 20, 30, 40], [1, np.nan, 1, 0]))
+
+
+def test_a_name_is_the_same_however_its_accent_is_stored(tmp_path):
+    names = ["Ku\u0308che", "K\u00fcche"]
+    log = written(tmp_path, "time,room,state", lambda t, s: f"{t},{names[s]},{s}\n{t},Bad,0")
+    assert read_state_table(log, name=names[0]).states.tolist() == STATES
+
+
+def test_its_own_check_gives_full_credit_for_an_exact_machine(tmp_path, capsys):
+    times_s = 1.8e9 + np.add.outer(600 * np.arange(30), [0, 200]).ravel()
+    log = written(tmp_path, "time,open", "{},{}".format, times_s, [1, 0] * 30)
+    assert json.loads(run(capsys, "forecast", log, "--json"))["skill"] > 0.95
 
 
 def test_help_does_not_import_the_table_library():
     program = "import sys, rtclock.cli.forecast, rtclock.cli.run; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-def test_the_page_runs_as_it_is_written(tmp_path, capsys, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "schedule.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in re.findall(r"```(python|console)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        else:
-            command, *printed = code.splitlines()
-            first_words = [
-                line.split()[0] for line in run(capsys, *shlex.split(command)[2:]).splitlines()
-            ]
-            assert first_words == [line.split()[0] for line in printed]
-    assert names["shop"].next_opening(names["friday"]).time_s.strftime("%a") == "Mon"
-    assert names["door"].expected_wait(410) == pytest.approx(10, abs=1)

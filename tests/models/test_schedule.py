@@ -224,6 +224,16 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(bad):
     np.testing.assert_equal(read_knowledge(schedule.block, schedule.saved_fields()), before)
 
 
+def test_one_state_in_a_list_is_not_taken_for_all_the_times():
+    with pytest.raises(InputError, match="shape"):
+        Schedule().observe([1, 2, 3], [True])
+
+
+def test_a_table_that_is_newest_first_is_refused():
+    with pytest.raises(InputError, match="oldest first"):
+        fed(np.arange(400, 0, -0.5), door)
+
+
 def test_a_real_office_door_shows_its_day_and_week(data):
     stream = np.load(data / "streams" / "office-door.npz")
     times_s, values, schedule, errors = stream["times_s"], stream["values"] > 0, Schedule(), []

@@ -48,6 +48,13 @@ def test_whatever_a_file_holds_is_refused_or_gives_sound_answers():
     assert 20 < refused < 7 * len(saved)
 
 
+def test_a_file_with_a_stay_that_ends_before_it_starts_is_refused():
+    knowledge = knowledge_of(trained("exact")[0])
+    knowledge["start_s"][0] = knowledge["end_s"][0] + 1
+    with pytest.raises(InputError, match="end_s"):
+        Schedule.from_knowledge({}, knowledge)
+
+
 def test_a_worker_is_served_through_the_header():
     schedule, door = trained("exact")
     s, now_s = schedule.block, schedule.block["last_s"] + 0.1

@@ -11,8 +11,17 @@ from rtclock.models.agents import td_kernel as td
 from rtclock.models.agents import window_kernel as wk
 from rtclock.models.agents.cue_kernel import MAX_REWARD, MAX_STEPS
 from rtclock.models.agents.cue_migration import carry_over
-from rtclock.models.agents.td_learner import PROBLEMS, RANDOM, VALUE, check_reward
-from rtclock.models.learner import FLAG, SHARE, Bounds, Learner, SavedFields, read_knowledge
+from rtclock.models.agents.td_learner import PROBLEMS, VALUE, check_reward
+from rtclock.models.learner import (
+    COUNT,
+    FLAG,
+    RANDOM,
+    SHARE,
+    Bounds,
+    Learner,
+    SavedFields,
+    read_knowledge,
+)
 from rtclock.primitives.block import Block
 from rtclock.primitives.random import random_state
 
@@ -52,7 +61,14 @@ def _from_version_1(settings: dict[str, Any], arrays: dict[str, NDArray[Any]]) -
 class CueAgent(Learner):
     """Sees which cues are on, and learns from rewards what to do and when. Action 0 is waiting.
 
-    It has room for a window for each action in each of so many `situations`.
+    Call `start`, then `step` every 10 to 100 ms, then `end`. A reward may come at any step, and
+    must be within 1e12 of 0. While `frozen` it neither explores nor learns, and it waits if it sees
+    a cue that it has never met, or lacks one that always came.
+
+    There may be 63 `cues` and 62 `actions`. It has room for a window for each action in each of so
+    many `situations`, up to 16,384 in all, and then gives up the one that was unused for longest.
+    It can tell apart a cue's first four pulses and its latest, and acts at most 16 times in a
+    trial. While it learns, it takes a trial with no act in 100,000 steps to be waiting for one.
     """
 
     KIND = "cue agent"
@@ -66,25 +82,29 @@ class CueAgent(Learner):
         rows, marks = wk.FIRST + room * (self.actions - 1) + _SPARE_WINDOWS, 1 + cues * wk.PER_CUE
         block = Block(
             ck.CUE_AGENT,
-            **dict.fromkeys(ck.PER_WINDOW, rows) | dict.fromkeys(ck.PER_MARK, marks),
-            **dict.fromkeys(ck.PER_TRY, wk.TRIES) | {"tried": (marks, wk.TRIES)},
-            **{"parts": (rows, wk.PARTS), "shapes": (rows, wk.SHAPES), "paths": (rows, ck.PATH)},
-            **{"values": (rows, 3, 2), "visits": (rows, 3, 2), "q_values": self.actions},
-            **{"choices": (ck.MAX_CHOICES, 4), "earned_before": ck.MAX_CHOICES, "path": ck.PATH},
-            **{
-                "rows": wk.FIRST,
-                "good": 1.0,
-                "floor": MAX_REWARD,
-                "probe_mark": -1,
-                "always_on": -1,
-            },
+            **dict.fromkeys(ck.PER_WINDOW, rows),
+            **dict.fromkeys(ck.PER_MARK, marks),
+            **dict.fromkeys(ck.PER_TRY, wk.TRIES),
+            **dict.fromkeys(("values", "visits"), (rows, 3, 2)),
+            tried=(marks, wk.TRIES),
+            parts=(rows, wk.PARTS),
+            shapes=(rows, wk.SHAPES),
+            paths=(rows, ck.PATH),
+            path=ck.PATH,
+            q_values=self.actions,
+            choices=(ck.MAX_CHOICES, 4),
+            earned_before=ck.MAX_CHOICES,
+            rows=wk.FIRST,
+            good=1.0,
+            floor=MAX_REWARD,
+            probe_mark=-1,
+            always_on=-1,
             readings=(cues * wk.HOLDS.size, 3),
             phase=np.random.default_rng(seed).random(),
             random=random_state(seed),
         )
-        super().__init__(
-            block, {"cues": self.cues, "actions": self.actions, "seed": seed, "situations": room}
-        )
+        settings = {"cues": self.cues, "actions": self.actions, "seed": seed, "situations": room}
+        super().__init__(block, settings)
 
     def start(self, observation: ArrayLike) -> int:
         """Begin a trial, and choose its first action. A cue is on if its number is over 0.5."""
@@ -160,7 +180,7 @@ class CueAgent(Learner):
         ends |= {"act_count": ck.MAX_ACTS + 1, "chosen": ck.MAX_CHOICES + 1}
         return {
             **dict.fromkeys(self.block.fields(), VALUE),
-            **dict.fromkeys(("visits", "usuals", "goods", "readings", "hits"), Bounds(0, 2**62)),
+            **dict.fromkeys(("visits", "usuals", "goods", "readings", "hits"), COUNT),
             **dict.fromkeys(("cues", "unsettled"), Bounds(0, 2**self.cues - 1)),
             **{name: Bounds(0, end - 1) for name, end in ends.items()},
             **{"rows": Bounds(wk.FIRST, rows), "probe_mark": Bounds(-1, marks - 1)},

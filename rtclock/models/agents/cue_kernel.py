@@ -11,16 +11,7 @@ import numpy as np
 from rtclock.models.agents import window_kernel as wk
 from rtclock.models.agents.microstimuli import Integer
 from rtclock.models.agents.td_kernel import trailing_zeros
-from rtclock.models.agents.window_kernel import (
-    ACTION,
-    FIRST,
-    NEVER,
-    PASSES,
-    TRIES,
-    WAIT,
-    draw,
-    within,
-)
+from rtclock.models.agents.window_kernel import ACTION, FIRST, NEVER, PASSES, TRIES, WAIT, draw
 from rtclock.primitives.block import Bytes, Record, array, layout
 from rtclock.primitives.jit import helper, kernel
 from rtclock.primitives.memory import header, view
@@ -34,6 +25,7 @@ FINE_GAP = 0.03  # In log time. Once they are this close together, they become r
 WATCHING = 0.06  # The share of probes that only watch, in case trials have grown.
 NEW_TRIES = 15  # For about so many, acts feel for a window's edges.
 LOST_HITS = 6.0  # A window is lost when a run of misses should have held so many hits.
+PATIENCE = 0.15  # Probes are this much rarer while a new window falls short, as it may improve.
 LEAST_GAIN = 0.03  # Of a good reward. An act that gains less is needless.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -68,9 +60,8 @@ CUE_AGENT = layout(
     # The trial under way.
     **dict.fromkeys(("frozen", "settled", "in_trial", "probing", "just_acted"), np.bool_),
     **dict.fromkeys(("now", "changed", "earned", "jitter"), np.float64),
-    **dict.fromkeys(
-        ("cues", "came", "unsettled", "depth", "act_count", "probes", "chosen"), np.int64
-    ),
+    **dict.fromkeys(("cues", "came", "unsettled"), np.int64),  # Bit masks of cues.
+    **dict.fromkeys(("depth", "act_count", "probes", "chosen"), np.int64),
     path=_WHOLES,
     q_values=_FLOATS,
     readings=array(np.float64, ndim=2),  # Each one's changes, its doubt, and when that began.
@@ -103,7 +94,7 @@ def _mark_changes(c: Record, cues: int, elapsed: float) -> None:
 @helper
 def _take_reward(c: Record, reward: float) -> None:
     """One that follows an act at once is that act's alone, unless another brought on its anchor."""
-    reward = within(reward, -MAX_REWARD, MAX_REWARD) if math.isfinite(reward) else 0.0
+    reward = wk.within(reward, -MAX_REWARD, MAX_REWARD) if math.isfinite(reward) else 0.0
     last, c.earned = (c.next_try + c.act_count - 1) % TRIES, c.earned + reward
     for act in range(c.act_count * (reward != 0.0)):
         i, mark = (c.next_try + act) % TRIES, view(c.anchors)[last]
@@ -148,7 +139,7 @@ def _choose(c: Record, row: int) -> int:
 @kernel
 def cue_step(block: Bytes, reward: float, cues: int, elapsed: float) -> int:
     """Take the reward since the last call and the cues now, `elapsed` steps later; choose."""
-    c, elapsed = header(block, CUE_AGENT), within(elapsed, 0.0, MAX_STEPS)
+    c, elapsed = header(block, CUE_AGENT), wk.within(elapsed, 0.0, MAX_STEPS)
     if not c.in_trial:
         return WAIT
     _take_reward(c, reward)
@@ -178,7 +169,7 @@ def cue_step(block: Bytes, reward: float, cues: int, elapsed: float) -> int:
         if p[ACTION] != WAIT and anchor != view(c.handled)[row] and anchor + a + b < NEVER:
             delay = shape[wk.BASE] + shape[wk.SLOPE] * (a - b)
             half = shape[wk.WIDTH] * (abs(delay) + wk.KNEE_STEPS)
-            lack = 0.7 * within(1 - view(c.values)[row, PASSES, 1] / c.good, 0.0, 1.0)
+            lack = 0.7 * wk.within(1 - view(c.values)[row, PASSES, 1] / c.good, 0.0, 1.0)
             jitter = c.jitter * max(lack, 1 / (1 + view(c.tries)[row] / NEW_TRIES))
             if soon >= anchor + delay + jitter * half and c.chosen < MAX_CHOICES:
                 view(c.handled)[row] = anchor
@@ -211,7 +202,7 @@ def cue_start(block: Bytes, cues: int) -> int:
 
 @helper
 def _tamed(c: Record, reward: float) -> float:
-    return within(reward, -max(c.good, 2 * c.bad), OUTLYING * c.good)
+    return wk.within(reward, -max(c.good, 2 * c.bad), OUTLYING * c.good)
 
 
 @helper
@@ -230,13 +221,8 @@ def _note_size(c: Record, gain: float, probed: bool) -> None:
 @helper
 def _judge(c: Record, i: int, last: bool) -> bool:
     """Count a try for its window, which a run of misses loses. True if it paid."""
-    row, gains, tries, hits, run = (
-        view(c.owners)[i],
-        view(c.gains),
-        view(c.tries),
-        view(c.hits),
-        view(c.run),
-    )
+    gains, tries, hits, run = view(c.gains), view(c.tries), view(c.hits), view(c.run)
+    row = view(c.owners)[i]
     action = view(c.actions)[i] = abs(view(c.actions)[i])
     if not (row or last) and gains[i] > 0.0:
         gains[i] -= max(c.usual, 0.0)  # The later acts would have earned that without it.
@@ -305,10 +291,8 @@ def _plan_probe(c: Record, row: int) -> None:
         c.probe_mark, c.phase = -1, (c.phase + _GOLDEN * (c.probes == 0)) % 1
     if known:
         urge *= (0.6 if c.probing else 1.0) * (1 - contentment if c.act_count else 1.0)
-        # A new window that falls short may yet improve.
-        urge *= (
-            0.15 if row and view(c.tries)[row] < 4 * NEW_TRIES and c.usual < 0.9 * c.good else 1.0
-        )
+        if row and view(c.tries)[row] < 4 * NEW_TRIES and c.usual < 0.9 * c.good:
+            urge *= PATIENCE
     if draw(c) < max(urge, c.harmless * (not known)):
         c.probe_mark, c.alone = pick, c.alone if c.probing else not lingered or draw(c) < 0.25
 

@@ -59,17 +59,14 @@ def _best_test(at: Floats, wanted: NDArray[np.bool_]) -> tuple[list[int], float]
     spans = [(0, 0)] + [
         (mark, since) for mark in came for since in {0, (mark - 1) * (mark - 1 in came)}
     ]
-    lengths, best = (
-        np.array([at[:, a] - at[:, b] for a, b in spans], np.float32),
-        (_OF_OTHERS - 1.0, [0] * 4, 0.0),
-    )
+    lengths = np.array([at[:, a] - at[:, b] for a, b in spans], np.float32)
+    best = _OF_OTHERS - 1.0, [0] * 4, 0.0  # The score, the marks and the limit.
     for (a, b), length in zip(spans, lengths, strict=True):
         order = np.argsort(length - lengths, axis=1)
         ranked = np.take_along_axis(length - lengths, order, axis=1).astype(float)
         gaps = np.diff(ranked)  # Where tests do alike, the widest gap wins.
-        scores = (np.where(wanted, -1, 1)[order].cumsum(axis=1)[:, :-1] - 0.5 / (1 + gaps)) * (
-            gaps > 0
-        )
+        gained = np.where(wanted, -1, 1)[order].cumsum(axis=1)[:, :-1]
+        scores = (gained - 0.5 / (1 + gaps)) * (gaps > 0)
         other, cut = np.unravel_index(scores.argmax(), scores.shape)
         if scores[other, cut] > best[0]:
             marks = [a, b, *spans[other]] if a else [*spans[other][::-1], 0, 0]
@@ -83,10 +80,8 @@ def _timing(old: Arrays, window: int, changes: list[int], at: Floats) -> list[An
     anchor, end, start = (changes[max(len(changes) - 1 - back, 0)] for back in _RULERS[ruler])
     width, unit = 0.03 * 1.65 ** (template // 16), max(float(np.mean(at[:, end] - at[:, start])), 1)
     power = 0 if end == start else 0.6 if ruler >= _DAMPED else 1
-    delay = (
-        np.exp(old["windows.origins"][window, ruler] + width * (template % 16 - 8) / 5)
-        * unit**power
-    )
+    log_delay = old["windows.origins"][window, ruler] + width * (template % 16 - 8) / 5
+    delay = np.exp(log_delay) * unit**power
     base = delay * (1 - power) - (1 if _RULERS[ruler][2] else 10)
     return [anchor, end, start, base, power * delay / unit, width]
 
@@ -100,14 +95,11 @@ def carry_over(old: Arrays, new: Block) -> None:
     for row, (here, kind) in enumerate(np.argwhere(found).tolist(), wk.FIRST):
         window, (changes, at, values) = here * found.shape[1] + kind, trials[here]
         timing = _timing(old, window, changes, at)
-        new["parts"][row, : wk.TESTS], new["shapes"][row, : wk.LIMITS] = (
-            [kind + 1, *timing[:3]],
-            timing[3:],
-        )
+        new["parts"][row, : wk.TESTS] = [kind + 1, *timing[:3]]
+        new["shapes"][row, : wk.LIMITS] = timing[3:]
         wanted = np.where([True, *found[here]], values, -np.inf).argmax(axis=1) == kind + 1
-        new["values"][row, wk.PASSES] = values[wanted if wanted.any() else ~wanted][
-            :, [0, kind + 1]
-        ].mean(axis=0)
+        chosen = values[wanted] if wanted.any() else values
+        new["values"][row, wk.PASSES] = chosen[:, [0, kind + 1]].mean(axis=0)
         for chain, (_, theirs, _) in zip(chains, trials, strict=True):
             apart = here not in chain and chain[-1] not in chains[here]
             if apart and theirs[0, timing[0]] < wk.NEVER:
@@ -115,10 +107,8 @@ def carry_over(old: Arrays, new: Block) -> None:
         for test in range(2):  # A test that would gain little comes back empty.
             if wanted.any() and (~wanted).sum() >= _OF_OTHERS:
                 p, limit = _best_test(at, wanted)
-                (
-                    new["parts"][row, wk.TESTS + 4 * test :][:4],
-                    new["shapes"][row, wk.LIMITS + test],
-                ) = p, limit
+                new["parts"][row, wk.TESTS + 4 * test :][:4] = p
+                new["shapes"][row, wk.LIMITS + test] = limit
                 passes = at[:, p[0]] - at[:, p[1]] - (at[:, p[2]] - at[:, p[3]]) >= limit
                 at, wanted = at[passes], wanted[passes]
         path = old["cue_masks"][chains[here]][:PATH]

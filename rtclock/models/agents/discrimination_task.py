@@ -49,7 +49,8 @@ class DiscriminationTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True
 
     The defaults are Lourenco's eight intervals of up to 3 s. A share `probe_probability` of trials
     are probes, which are never rewarded or learned from. They take their intervals from
-    `probes_s`, or from `intervals_s` if that is empty.
+    `probes_s`, or from `intervals_s` if that is empty. The agent decides every `step_s`, trials
+    are `pause_s` apart, and a share `reward_probability` of correct answers are rewarded.
     """
 
     intervals_s: tuple[float, ...] = (0.375, 0.75, 1.125, 1.5, 1.875, 2.25, 2.625, 3.0)
@@ -88,6 +89,7 @@ class DiscriminationTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True
 
     @property
     def longest_s(self) -> float:
+        """The longest interval that it can play."""
         return max(self.intervals_s + self.probes_s)
 
     def build(self, seed: int) -> Block:

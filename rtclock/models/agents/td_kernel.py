@@ -1,8 +1,5 @@
 """Linear Q-learning with eligibility traces (Lourenço et al. 2020, equations 1, 2 and 7 to 9).
 
-Left to the vectoriser, a short row spends longer in overlap checks and remainders than in its
-loop, and the code grows too large to be inlined. All arrays are contiguous; nothing is checked.
-
     delta = r + gamma max_a Q(s', a) - Q(s, a),    w += delta e,    e = gamma eta e + alpha x
 
 Most steps write only the chosen action's row, because w and e are held as
@@ -10,6 +7,10 @@ Most steps write only the chosen action's row, because w and e are held as
     w = base + gain traces,    e = scale traces
 
 so that learning changes `gain` alone, and decay `scale` alone. `t` is the TD header.
+
+The loops over a row are written as LLVM vectors. Left to the vectoriser, a short row spends longer
+in overlap checks and remainders than in its loop, and the code grows too large to be inlined.
+They take contiguous arrays, and check nothing.
 """
 
 import math
@@ -98,9 +99,8 @@ def add_to_both(_: Any, first: Any, second: Any, row: Any, x: Any, a: Any, b: An
         def visit(a: Any, b: Any, x: Any) -> None:
             values = builder.load(x, align=8)
             for place, factor in zip((a, b), factors, strict=True):
-                _add_product(
-                    builder, place, _lanes(builder, factor, [0] * values.type.count), values
-                )
+                spread = _lanes(builder, factor, [0] * values.type.count)
+                _add_product(builder, place, spread, values)
 
         for lanes in _LANES:
             done = _each_part(context, builder, args, lanes, done, visit)

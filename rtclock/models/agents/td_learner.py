@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from rtclock.errors import InputError, check_integer, check_number
 from rtclock.models.agents import td_kernel as td
-from rtclock.models.learner import COUNT, FLAG, SHARE, Bounds, Learner, SavedFields
+from rtclock.models.learner import COUNT, FLAG, RANDOM, SHARE, Bounds, Learner, SavedFields
 from rtclock.primitives.block import Block
 from rtclock.primitives.random import random_state
 
 MAX_WEIGHTS = 10_000_000
 VALUE = Bounds(-1e50, 1e50)  # Leaves room to multiply several without overflow.
-RANDOM = Bounds(0, 2**64 - 1)
 _RANDOM_STREAM = 42
 
 PROBLEMS = {
@@ -163,12 +162,8 @@ class TDLearner(EpisodicLearner):
         }
         fields = td_fields(seed, np.zeros((1, self.actions, self.features)), **fractions)
         settings = {"features": self.features, "actions": self.actions, "seed": int(seed)}
-        super().__init__(
-            Block(td.TD, normalised=bool(normalised), **fields),
-            settings
-            | {name: fields[name] for name in fractions}
-            | {"normalised": bool(normalised)},
-        )
+        settings |= {name: fields[name] for name in fractions} | {"normalised": bool(normalised)}
+        super().__init__(Block(td.TD, normalised=bool(normalised), **fields), settings)
 
     def start(self, features: ArrayLike, allowed: Iterable[int] | None = None) -> int:
         """Begin an episode, and choose its first action from those `allowed`."""

@@ -38,12 +38,16 @@ from rtclock.primitives.memory import header, view
 
 
 class State(IntEnum):
+    """What a `TimingAgent` is shown: nothing yet, a tone, or the interval after the first tone."""
+
     INIT = 0
     TONE = 1
     INTERVAL = 2
 
 
 class Action(IntEnum):
+    """What a `TimingAgent` does: start a trial, wait, or call the interval short or long."""
+
     START = 0
     WAIT = 1
     SHORT = 2
@@ -141,15 +145,8 @@ _DEFAULT_AND_PAPER: dict[str, tuple[Any, Any]] = {
     "normalised": (True, False),
     "ramps": (True, False),
 }
-_FRACTIONS = (
-    "learning_rate",
-    "first_rate",
-    "discount",
-    "trace_decay",
-    "exploration",
-    "exploration_decay",
-    "patience",
-)
+# The settings that are numbers of the TD header. All lie from 0 to 1.
+_FRACTIONS = [name for name in _DEFAULT_AND_PAPER if TD_FIELDS.get(name) is np.float64]
 
 
 class AgentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -41,6 +41,7 @@ KEPT_SHARE = 0.12  # Of expected hits, which would soon push out the misses that
 SETTLED_HITS = 10  # After so many in a row, a window is only nudged, and few tries are kept.
 HOPE, UNSURE = 1.2, 0.7  # With so few visits, hope has a choice made again, whatever its value.
 FEW_CHANGES, MANY_CHANGES = 12, 400  # In a review, as all is well or not.
+_STRIDE = 37  # Through the tries, as neighbours are too much alike.
 _F = np.float32
 _GRAIN = _F(2**20)
 
@@ -89,7 +90,7 @@ def some_try(c: Record, hit_chance: float, inside_chance: float) -> int:
     i, hit, least = int(draw(c) * TRIES), draw(c) < hit_chance, 0.5 * (draw(c) < inside_chance)
     weights, shares, drafted = view(c.weights), view(c.shares), view(c.drafted)
     for _ in range(TRIES):
-        i = (i + 37) & (TRIES - 1)  # Neighbours are too much alike.
+        i = (i + _STRIDE) & (TRIES - 1)
         if (weights[i] > 0) & ((shares[i] > LEAST_HIT) == hit) & (drafted[i] >= least):
             break
     return i
@@ -144,12 +145,8 @@ def _change_test(c: Record, hit: Integer) -> None:
 @helper
 def _change_timing(c: Record, hit: Integer) -> None:
     """Nudge the line, or time it from other marks: as it was at a hit, or through that hit."""
-    p, shape, m, times = (
-        view(c.parts)[CHANGED],
-        view(c.shapes)[CHANGED],
-        view(c.tried),
-        view(c.times),
-    )
+    p, shape = view(c.parts)[CHANGED], view(c.shapes)[CHANGED]
+    m, times = view(c.tried), view(c.times)
     kind, nudge, at = int(draw(c) * (2 if c.settled else 10)), 2 * draw(c) - 1, np.int64(UNIT)
     delay = shape[BASE] + shape[SLOPE] * _span(c, at, hit)
     half, slope = shape[WIDTH] * (abs(delay) + KNEE_STEPS), shape[SLOPE]
@@ -241,11 +238,8 @@ def _open_window(c: Record) -> int:
     copy_bytes(view(c.paths)[row], view(c.paths)[0])
     copy_bytes(view(c.values)[row], view(c.values)[DRAFT])  # Which is all 0.
     copy_bytes(visits[row], visits[DRAFT])
-    view(c.values)[row, PASSES, 1], visits[row, PASSES, 0], visits[row, PASSES, 1] = (
-        c.good,
-        0.5,
-        1.0,
-    )
+    view(c.values)[row, PASSES, 1] = c.good
+    visits[row, PASSES, 0], visits[row, PASSES, 1] = 0.5, 1.0
     return row
 
 
@@ -264,11 +258,8 @@ def adopt(c: Record) -> None:
 @helper
 def begin_review(c: Record, found: int) -> None:
     """Of a new window around the try `found`; or else, most often, of one that just fell due."""
-    parts, shape, row = (
-        view(c.parts),
-        view(c.shapes)[DRAFT],
-        FIRST + int(draw(c) * (c.rows - FIRST)),
-    )
+    parts, shape = view(c.parts), view(c.shapes)[DRAFT]
+    row = FIRST + int(draw(c) * (c.rows - FIRST))
     due = view(c.choices)[int(draw(c) * c.chosen), 0]
     row = due if c.chosen and draw(c) < (0.75 if view(c.run)[due] < SETTLED_HITS else 0.25) else row
     action, troubled = parts[row, ACTION], c.usual < 0.99 * c.good or c.usuals < 20

@@ -292,11 +292,8 @@ def _learn_from_search(s: Record, step: int) -> None:
         s.onset = 0
     elif in_a_run:
         if spacing > s.min_gap and step - max(s.onset, s.search_began) > s.hold + reach:
-            s.search_reach, s.onset, s.last_interval = (
-                max(1, reach // 4),
-                0,
-                0,
-            )  # Many rewards, not one.
+            s.search_reach = max(1, reach // 4)
+            s.onset = s.last_interval = 0  # These were many rewards, not one.
     elif timed and spacing > s.min_gap and reach > _WIDEST * (step - s.onset):
         s.search_reach = max(1, int(_FINE_SEARCH * (step - s.onset)))
         s.onset = s.last_interval = 0  # Both were measured too coarsely.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 from rtclock.errors import InputError, check_integer, check_number
-from rtclock.models.learner import Bounds, SavedFields
+from rtclock.models.learner import FLAG, SHARE, Bounds, SavedFields
 from rtclock.models.period_learner.kernel import (
     FIRST_HOLD_GROWTH,
     FIRST_MISS_RATE,
@@ -22,10 +22,9 @@ from rtclock.primitives.block import Block
 
 _UNLIMITED = 2**62
 _TRUSTED_HOLD = 0.9  # The rest is a margin for actions that come a little late.
-_UNIT = Bounds(0, 1)
 _LONGEST = 4 * MAX_STEPS
 _SAVED = {
-    **dict.fromkeys(("resuming", "window_acted", "trial_open"), _UNIT),
+    **dict.fromkeys(("resuming", "window_acted", "trial_open"), FLAG),
     **dict.fromkeys(("last_reward", "search_began", "onset", "next_search", "audit_step"), STEP),
     **dict.fromkeys(("trial_first", "trial_last", "skipped_to", "paid_for", "last_interval"), STEP),
     **dict.fromkeys(("search_actions", "hits", "misses", "alternations", "windows"), STEP),
@@ -38,7 +37,7 @@ _SAVED = {
     "hold_growth": Bounds(0, FIRST_HOLD_GROWTH),
     "audit_divisor": Bounds(0, 7),
     "evidence": Bounds(0, 100),
-    "weights": _UNIT,
+    "weights": SHARE,
 }
 _LONGEST_WAIT = 16  # spacings, between two actions of a search
 

@@ -102,6 +102,7 @@ class FixedIntervalTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
         msgspec.structs.force_setattr(self, "probe_periods", periods)
 
     def hold_steps(self, step_s: float) -> int:
+        """`hold_s` in whole steps, and at least one."""
         return max(1, round(min(self.hold_s / step_s, _MAX_STEPS)))
 
     def build(self, step_s: float, seed: int) -> Block:

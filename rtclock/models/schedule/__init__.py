@@ -1,1 +1,1 @@
-"""Learns when something is open by watching it. docs/schedule.md gives the method in words."""
+"""Learns when something is open by watching it. docs/forecast.md gives the method in words."""

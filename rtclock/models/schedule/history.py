@@ -37,6 +37,7 @@ _CLOSE = 3.0  # times the usual gap
 _RESTLESS = 0.6  # Looks that tell nothing of the next one have 1.
 _UNEVEN_PAIRS = 4.0
 _PAIRS_KEPT = 1 - 1 / 256
+_NEVER_SUBNORMAL = 1e-20  # Added to what decays.
 # The model is fitted again when the stays have grown by a share, which rises with their number, or
 # when a share of their time is new. Once they half fill the memory, it waits until they fill it.
 _GROWTH, _NEW_TIME = 1 / 8, 0.6
@@ -93,7 +94,7 @@ def local_s(s: Record, time_s: float) -> float:
 
 @vector_helper
 def _is_weekend(day: int) -> bool:
-    return day == 2 or day == 3
+    return day == 2 or day == 3  # Day 0 was a Thursday.
 
 
 @vector_helper
@@ -161,10 +162,8 @@ def _end_watch(s: Record) -> None:
         own = tally in (day, _LAST_DAY, _WORKDAYS + _is_weekend(day))
         kept = _KEPT[tally] ** (fullness * (own or tally < _WORKDAYS))
         for row in range(2):
-            for k in range(
-                first, first + _WATCH
-            ):  # The small addition keeps them from turning subnormal.
-                counted = f32(own) * s.today[row, k] + f32(1e-20)
+            for k in range(first, first + _WATCH):
+                counted = f32(own) * s.today[row, k] + f32(_NEVER_SUBNORMAL)
                 s.tallies[tally, row, k] = f32(kept) * s.tallies[tally, row, k] + counted
     for k in range(SLOTS):
         s.today[0, k] = s.today[1, k] = 0
@@ -180,9 +179,8 @@ def lay_out_week(s: Record) -> None:
     doubt = _PART_HOURS * s.products[TERMS, TERMS] / (s.hours + 1.0)
     for term in range(TERMS):
         w.system[term, term] += doubt
-        w.system[TERMS, term] += doubt * (
-            _BROAD_PART if _TERMS[term, 2] == _WHOLE or term < DAILY_TERMS - 1 else _FINE_PART
-        )
+        broad = _TERMS[term, 2] == _WHOLE or term < DAILY_TERMS - 1
+        w.system[TERMS, term] += doubt * (_BROAD_PART if broad else _FINE_PART)
     solve(w.system, as_int(TERMS), w.parts, 0.0, _LARGEST_PART)
     for row in range(2):
         rescale(s.week[row], 0.0, 0.0)
@@ -228,11 +226,11 @@ def _hides_nothing(s: Record, gap_s: float, was_open: int, changed: bool) -> boo
         off = clip(abs(gap_s - usual_s) / usual_s, 0.0, 2.0)
         s.unevenness += (off - s.unevenness) / (s.pairs[0] + s.pairs[1] + 1.0)
         s.pairs[was_open] = _PAIRS_KEPT * s.pairs[was_open] + 1.0
-        s.pairs_changed[was_open] = _PAIRS_KEPT * s.pairs_changed[was_open] + changed + 1e-20
+        changes = _PAIRS_KEPT * s.pairs_changed[was_open] + changed
+        s.pairs_changed[was_open] = changes + _NEVER_SUBNORMAL
     restless = _RESTLESS * s.unevenness
-    for state in range(
-        2
-    ):  # Even looks are trusted at once, and others once both states bear it out.
+    # Even looks are trusted at once, and others once both states bear it out.
+    for state in range(2):
         restless += (s.pairs_changed[state] + _UNEVEN_PAIRS * s.unevenness) / (s.pairs[state] + 1.0)
     return gap_s <= _INSTANT_S or (close and restless < _RESTLESS)
 

@@ -5,24 +5,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from rtclock.models.schedule.forecast import (
-    CHANCE,
-    LEAST_STRENGTH,
-    OPENINGS,
-    PROVEN,
-    bring_up_to_date,
-    read_forecast,
-)
+from rtclock.models.schedule.fit import LEAST_STRENGTH, PROVEN, bring_up_to_date
+from rtclock.models.schedule.forecast import read_forecast
 from rtclock.models.schedule.history import observe
 from rtclock.models.schedule.search import rhythm_at
 from rtclock.models.schedule.state import (
     BINS,
+    CHANCE,
     CHORD,
     CLOCKS,
     DAY_S,
     MAX_TIME_S,
     NODES,
     NOTHING,
+    OPENINGS,
     PERIODS,
     RHYTHMS,
     SCHEDULE,
@@ -41,6 +37,7 @@ from rtclock.primitives.memory import (
     call_address,
     copy_bytes,
     header,
+    record_at,
     stack_record,
 )
 
@@ -57,7 +54,6 @@ _TIME = layout(value=np.float64)
 _MOMENTS = layout(times_s=doubles(5))  # The quantiles, the start, and when it is most likely open.
 _ANSWERS_AT = SCHEDULE.fields["probability"][1]  # type: ignore[index]
 ANSWERS = 7 + 2 * PERIODS  # The numbers of the forecast in the header.
-_SIZE = SCHEDULE.itemsize
 
 
 @vector_helper
@@ -174,7 +170,7 @@ def _list_periods(s: Record) -> None:
 
 @vector_helper
 def _time_at(address: int, index: int) -> Record:
-    return header(bytes_at(address + 8 * index, 8), _TIME)
+    return record_at(address + 8 * index, _TIME)
 
 
 def schedule_serve(address: int) -> int:
@@ -184,7 +180,7 @@ def schedule_serve(address: int) -> int:
     answers replace its times. Then, if `forecast_wanted`, it forecasts from `forecast_from_s`.
     Returns SERVED, or BAD_TIME and does nothing if a time is NaN or too large.
     """
-    s = header(bytes_at(address, _SIZE), SCHEDULE)
+    s = record_at(address, SCHEDULE)
     observed, wanted, job, count = s.observed, s.forecast_wanted, s.job, s.count * (s.job != 0)
     s.observed, s.forecast_wanted, s.job = NOTHING, False, 0
     bad = observed != NOTHING and not abs(s.observed_s) <= MAX_TIME_S
@@ -224,7 +220,7 @@ def schedule_serve(address: int) -> int:
 @vector_helper
 def expected_wait_at(serve: int, address: int, time_s: float) -> float:
     """For compiled callers, who give `entry_point(schedule_serve)` and a schedule's address."""
-    s, time = header(bytes_at(address, _SIZE), SCHEDULE), stack_record(_TIME)
+    s, time = record_at(address, SCHEDULE), stack_record(_TIME)
     time.value, s.job, s.count, s.times_address = time_s, WAIT, 1, address_of(time)
     return time.value if call_address(serve, address) == SERVED else math.nan
 

@@ -24,6 +24,7 @@ from rtclock.primitives.block import Block
 from rtclock.primitives.jit import entry_point
 
 _OPENING, _ARRIVAL, _OPEN_FOR = slice(1, 4), 4, 5  # Places among the ANSWERS.
+_FEW_LEAPS = 4
 
 
 class Opening(NamedTuple):
@@ -43,7 +44,18 @@ class Schedule(Learner):
     It finds periods from seconds to ten days untold. Times are datetimes, or seconds on any one
     clock: use Unix time for a schedule that is to outlive a restart. `timezone` is a name such as
     "Europe/Berlin", or "local" for the machine's. It sets when days begin, and what a datetime
-    without an offset means. The default is UTC.
+    without an offset means. The default is UTC. Without the right zone, it takes about a week to
+    follow daylight saving.
+
+    It takes 100 kB however long it runs, and its file under 60 kB. It remembers its last 256 to 512
+    stays, which are stretches in view and in one state, and a calendar of the week in five-minute
+    slots. A gap counts as in view if it is like the usual gaps, and the state seldom changes across
+    those. The model is fitted at the next question, which now and then takes some milliseconds:
+    every 256 stays or six hours, and sooner while it is young or no rhythm holds.
+
+    After a leap of the clock it keeps its periods, and finds their phase again in about two cycles.
+    While `frozen`, it follows the phase and the last sight, and learns nothing else. Threads may
+    share a schedule.
     """
 
     KIND = "schedule"
@@ -116,6 +128,7 @@ class Schedule(Learner):
         else:
             times_s = self._seconds("time_s", time_s)
             states = _as_states(is_open, times_s.shape)
+            _check_order(times_s.ravel())
             self._ask("time_s", OBSERVE, times_s, states.ctypes.data, holds)
 
     def _seconds(self, argument: str, times: Any) -> Times:
@@ -180,6 +193,13 @@ class Schedule(Learner):
         """How long an opening usually lasts, or None if it cannot tell."""
         open_for_s = self._forecast(self.block["last_s"])[_OPEN_FOR]
         return open_for_s if open_for_s > 0 else None
+
+
+def _check_order(times_s: Times) -> None:
+    """A clock may leap back now and then, but a table that is newest first would teach nothing."""
+    steps_back = np.count_nonzero(times_s[1:] < times_s[:-1])
+    if steps_back > max(_FEW_LEAPS, times_s.size / 3):
+        raise InputError(f"time_s goes back {steps_back:,} times: sort the rows, oldest first.")
 
 
 def _as_states(is_open: Any, shape: tuple[int, ...]) -> Any:

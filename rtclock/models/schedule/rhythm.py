@@ -244,8 +244,7 @@ def follow(s: Record, r: Record, stay: int, weight: float) -> float:
             r.seen[k], r.seen_open[k], r.template[k] = 0, 0, k < s.share * BINS
         blur(s, r.template[:], r.template[:], r.edge)
         rescale(r.template[:], 1.0 - _TEMPLATE_DOUBT, _TEMPLATE_DOUBT * s.share)
-        r.offset = r.sureness = r.watched_bins = r.openings = 0.0
-        r.seen_bins = 0.0
+        r.offset = r.sureness = r.watched_bins = r.openings = r.seen_bins = 0.0
         _shape(s, r)
         for k in range(BINS):
             belief[k] = abs(1.0 - s.is_open[stay] - r.profile[k])

@@ -54,7 +54,8 @@ _STEPS = 4  # of Newton's method
 _PERIOD_ERROR = 0.7  # cycles over the stays, if there were only one
 _PRIOR, _NEW_PRIOR = 0.06, 0.006  # For each cycle: of a rhythm in all the stays, and in the latest.
 _SIGNIFICANT, _OVERTONE = 4.0, 2.0  # The log odds that a wave needs, and an overtone's start.
-_HELD_BACK = 0.1
+_WORTH_A_TRY = 0.7  # of the best peak's log odds
+_HELD_BACK = 0.1  # of the points
 _WEAKEST_CHORD, _MARGIN = 0.2, 0.1  # shares of the variance
 # The precision of a wave's height, in log odds, before any evidence. A few looks are often parted
 # perfectly by a lone wave, and if it were free to grow, only the looks at its edges would tune it.
@@ -94,10 +95,8 @@ def calendar_at(s: Record, time_s: float) -> float:
         return s.share
     time_s = local_s(s, time_s)
     # What it learned of the last few days would foresee those very days too well.
-    week, weeks = (
-        s.week[int(time_s >= s.watch * (DAY_S / WATCHES))],
-        (time_s - 0.5 * SLOT_S) * (1 / (7 * DAY_S)),
-    )
+    week = s.week[int(time_s >= s.watch * (DAY_S / WATCHES))]
+    weeks = (time_s - 0.5 * SLOT_S) * (1 / (7 * DAY_S))
     slot = (weeks - np.floor(weeks)) * (7 * SLOTS - 1e-6)
     at = np.uint32(slot)
     level = s.share + week[at] + (slot - at) * (week[at + 1] - week[at])
@@ -220,9 +219,8 @@ def _resonate(w: Record) -> None:
 def _take_peak(s: Record, w: Record) -> tuple[float, float, bool]:
     """Take out the best frequency: with its log odds, and whether it is a new tone."""
     odds, cell_hz, days = w.odds, 1.0 / (_CELLS_A_CYCLE * w.span_s), w.span_s / DAY_S
-    first = int(
-        clip(1.0 / (LONGEST_PERIOD_S * cell_hz), _FEWEST_CYCLES * _CELLS_A_CYCLE, float(CELLS))
-    )
+    slowest = 1.0 / (LONGEST_PERIOD_S * cell_hz)
+    first = int(clip(slowest, _FEWEST_CYCLES * _CELLS_A_CYCLE, float(CELLS)))
     best, best_hz, best_odds, new = 0, 0.0, -math.inf, False
     fastest_hz = w.fastest_hz * (2 if s.waves else 1)  # Overtones sharpen a chord's edges.
     for k in range(first, int(clip(fastest_hz / cell_hz + 1.0, 0.0, CELLS / 2 - 1))):
@@ -322,9 +320,8 @@ def _find_rhythm(s: Record, w: Record, k: int, end: int) -> None:
         manner = turn - peaks + 1 if turn >= peaks else 0
         hz, odds, _ = (1.0 / best.period_s, top, False) if manner else _take_peak(s, w)
         top = odds if turn == 0 else top
-        hz *= (
-            not r.born or odds >= 0.7 * top - _SIGNIFICANT
-        )  # Far weaker peaks are not worth a try.
+        if r.born and odds < _WORTH_A_TRY * top - _SIGNIFICANT:
+            continue
         hz /= _cycles_apart(s, r.born, end, hz) if not manner else 1
         for j in range(k):  # With too few stays to divide, it takes a runner-up.
             other = rhythm_at(s, j)
@@ -364,14 +361,14 @@ def _find_chord(s: Record, w: Record) -> None:
         s.wave_hz[s.waves] = hz
         s.waves, tones = s.waves + 1, tones + new
         _tune(s, w, as_int(_STEPS))
-    s.waves *= tones > 1
+    s.waves = s.waves if tones > 1 else 0
     w.points, missed, plain = every, 0.0, 0.0
     _tune(s, w, as_int(0))
     for at in range(every - 2 * held_back, every):
         missed += w.errors[at] ** 2 / w.looks[at]
         plain += w.looks[at] * (w.states[at] - s.share) ** 2
     s.chord_strength = 1.0 - missed / plain
-    s.waves *= s.chord_strength > _WEAKEST_CHORD
+    s.waves = s.waves if s.chord_strength > _WEAKEST_CHORD else 0
     for k in range(RHYTHMS * (s.waves > 0)):
         rhythm_at(s, k).period_s *= rhythm_at(s, k).strength > s.chord_strength - _MARGIN
 

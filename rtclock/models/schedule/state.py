@@ -219,9 +219,8 @@ def blur(s: Record, source: np.ndarray, target: np.ndarray, sd: float) -> None:
         for k in range(size):
             padded[k] = padded[k + size] = source[k]
         for k in range(size):
-            target[k] = (f32(1) - tap - tap) * padded[k] + tap * (
-                padded[step + k] + padded[back + k]
-            )
+            own = (f32(1) - tap - tap) * padded[k]
+            target[k] = own + tap * (padded[step + k] + padded[back + k])
         source, variance = target, variance - 2.0 * most * step * step
         if variance <= 0:
             break

@@ -18,6 +18,8 @@ LOCAL = "local"  # The machine's own time zone.
 Times = NDArray[np.float64]
 _WEEK_S, _LAST_S = 7 * 86_400, 4_102_444_800  # Offsets are looked up from 1970 until 2100.
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+# From how many seconds each unit is used, its size, and its name.
+_UNITS = ((2 * 86_400, 86_400, "days"), (7200, 3600, "h"), (600, 60, "min"), (0, 1, "s"))
 
 
 def zone_of(name: str | None) -> Any:
@@ -95,17 +97,20 @@ def _one_in_seconds(value: Any, name: str | None) -> float:
 
 def like(asked: Any, time_s: float, name: str | None) -> Any:
     """A time in the form in which another was asked. Infinity is a date that is later than any."""
-    if isinstance(asked, timedelta | np.timedelta64):
-        elapsed = timedelta(seconds=min(time_s, MAX_TIME_S))
-        return np.timedelta64(elapsed) if isinstance(asked, np.timedelta64) else elapsed
-    if not isinstance(asked, datetime | np.datetime64):
+    if not isinstance(asked, timedelta | np.timedelta64 | datetime | np.datetime64):
         return time_s
+    elapsed = timedelta(seconds=min(time_s, MAX_TIME_S))
+    if isinstance(asked, timedelta | np.timedelta64):
+        return np.timedelta64(elapsed) if isinstance(asked, np.timedelta64) else elapsed
     own_zone = getattr(asked, "tzinfo", None)
-    date = (_EPOCH + timedelta(seconds=min(time_s, MAX_TIME_S))).astimezone(
-        own_zone or zone_of(name)
-    )
+    date = (_EPOCH + elapsed).astimezone(own_zone or zone_of(name))
     date = date if own_zone else date.replace(tzinfo=None)
     return np.datetime64(date) if isinstance(asked, np.datetime64) else date
+
+
+def in_words(duration_s: float) -> str:
+    size_s, unit = next(each[1:] for each in _UNITS if duration_s >= each[0])
+    return f"{duration_s / size_s:.3g} {unit}"
 
 
 def bad_time(argument: str, value: object) -> InputError:
