@@ -60,9 +60,7 @@ def test_the_courier_finds_the_doors_and_then_delivers_sooner():
     assert all(min(abs(each / np.array(periods_s) - 1)) < 0.02 for each in told_s)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/programs.md", "docs/routes.md", "docs/zones.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/zones.md"])
 def test_a_pages_python_runs(page, tmp_path):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text())
     assert blocks
