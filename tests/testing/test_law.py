@@ -146,9 +146,11 @@ def test_a_body_is_no_exemption_for_a_wide_obstacle_without_a_range(reads, open_
 
 def test_under_strict_a_narrow_shadow_is_the_body_unless_those_beams_have_returned():
     settings = {"stop_m": 0.5, "body": rtclock.Body(0.2, 0.3, 0.3), "strict": True}
-    assert check_law(flawed, **QUICK | settings).stops > 20
-    history = st.just([Scene(5), Scene(9, obstacle=Obstacle(0, 0.4, 10, math.nan))])
-    assert "drove at" in failure("unknown is free", histories=history, **settings)[0]
+    narrow, wide = (Scene(12, obstacle=Obstacle(0, 0.4, each, math.nan)) for each in (10, 30))
+    history = st.just([narrow, Scene(5), narrow])
+    assert check_law(flawed, histories=history, **QUICK | settings).stops == 1
+    for scenes in [Scene(5), narrow], [wide]:
+        assert "drove at" in failure("unknown is free", histories=st.just(scenes), **settings)[0]
 
 
 @pytest.mark.parametrize("mistake", [{"mishap": "no packet"}, {"events": ("cue",)}])
