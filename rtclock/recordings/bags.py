@@ -42,8 +42,9 @@ TYPE_NAMES = ("sensor_msgs/msg/LaserScan", "sensor_msgs/LaserScan")
 # Four bytes (ROS 1's sequence number, or CDR's encoding), the stamp and the frame name's length;
 # then the name; then the angles, two times, the range limits and the count; then the ranges.
 _LITTLE, _BIG = ((struct.Struct(f"{o}4xIII"), struct.Struct(f"{o}f4xf8xffI")) for o in "<>")
-_CDR_BIG_ENDIAN = b"\0\0"
+_CDR_BIG_ENDIAN, _CDR_ALIGNMENT = b"\0\0", 4
 _RANGE_BYTES = 4
+_FIELDS = 7  # Kept of a scan: two stamps, and the five numbers of its body.
 
 
 class LaserScans:
@@ -61,7 +62,7 @@ class LaserScans:
         head, body = _BIG if is_big else _LITTLE
         try:
             seconds, nanoseconds, name_size = head.unpack_from(data)
-            at = head.size + (name_size + 3 & -4 if is_cdr else name_size)
+            at = head.size + name_size + (-name_size % _CDR_ALIGNMENT if is_cdr else 0)
             fields = body.unpack_from(data, at)
         except struct.error:
             self._malformed += 1
@@ -78,7 +79,7 @@ class LaserScans:
 
     def sweeps(self, topic: str) -> tuple[Sweeps, str]:
         """And their frame."""
-        fields = np.frombuffer(self._fields).reshape(-1, 7)
+        fields = np.frombuffer(self._fields).reshape(-1, _FIELDS)
         counts, ranges_m = fields[:, -1].astype(np.int64), np.frombuffer(self._ranges, "<f4")
         usable = has_geometry(fields[:, 2], fields[:, 3], counts)
         if not usable.any():
@@ -92,35 +93,34 @@ class LaserScans:
         return one_sensor(chosen(usable, per_scan, ranges_m), frames, topic, self._reading)
 
 
-class _Others:
-    """What a bag has beside its scans: each namespace's /tf_static, and what a listener wants."""
+class _Contents:
+    """A bag's scans by topic, each namespace's /tf_static, and what a listener wants."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading, self._trees = reading, defaultdict[str, Transforms](Transforms)
+        self.scans = defaultdict[str, LaserScans](partial(LaserScans, reading))
         self.listened_for = reading.listener.types if reading.listener else ()
 
-    def wants(self, topic: str, kind: str) -> bool:
-        return kind in self.listened_for or (kind in MESSAGE_TYPES and topic.endswith("tf_static"))
-
-    def add(self, topic: str, kind: str, data: bytes, is_cdr: bool) -> None:
-        if kind in MESSAGE_TYPES and topic.endswith("tf_static"):
+    def add(self, topic: str, kind: str, time_ns: int, data: bytes, is_cdr: bool) -> None:
+        if kind in TYPE_NAMES:
+            self.scans[topic].add(data, time_ns, is_cdr)
+        elif _is_static(topic, kind):
             self._trees["/" + topic.strip("/")].add(decode_steps(data, is_cdr), static=True)
         if self._reading.listener and kind in self.listened_for:
             self._reading.listener.add(topic, kind, data, is_cdr)
 
-    def recording(self, scans: LaserScans, topic: str, *, is_log: bool = False) -> Recording:
+    def recording(self, topic: str, *, is_log: bool = False) -> Recording:
         """In the robot's directions. A run's log has those already, and its NaN is unmeasured."""
-        (sweeps, frame), reading = scans.sweeps(topic), self._reading
+        (sweeps, frame), reading = self.scans[topic].sweeps(topic), self._reading
         if reading.listener:
             reading.listener.frame = frame
         if is_log:  # Its only fixed step is to the sensor, whatever its robot's base is called.
             base = next((each for each in self._trees["/tf_static"].frames if each != frame), None)
             found = self._mounting(frame, base, topic) if base else None
         else:
-            sweeps, is_stated = with_nans_settled(sweeps), reading.yaw_rad is not None
-            found = None
-            if not (is_stated or reading.upside_down):
-                found = self._mounting(frame, reading.base_frame, topic)
+            sweeps = with_nans_settled(sweeps)
+            is_stated = reading.yaw_rad is not None or reading.upside_down
+            found = None if is_stated else self._mounting(frame, reading.base_frame, topic)
             if found:
                 reading = replace(reading, yaw_rad=found.yaw_rad, upside_down=found.upside_down)
         return replace(to_recording(sweeps, reading), offset_m=found[:2] if found else (0.0, 0.0))
@@ -138,6 +138,10 @@ class _Others:
                 "the front: otherwise set base_frame (--base-frame) or yaw_rad (--yaw-deg)"
             )
         return None
+
+
+def _is_static(topic: str, kind: str) -> bool:
+    return kind in MESSAGE_TYPES and topic.endswith("tf_static")
 
 
 def _choose_topic(scan_topics: Iterable[str], all_topics: Iterable[str], reading: Reading) -> str:
@@ -175,7 +179,6 @@ def _unpacked(part: Path, reading: Reading) -> Iterator[Path]:
 
 
 def read_mcap(files: Collection[Path], reading: Reading) -> Recording:
-    scans: dict[str, LaserScans] = defaultdict(lambda: LaserScans(reading))
     damage: list[str] = []
     read = partial(mcap.read_messages, on_damage=damage.append, progress=reading.progress)
 
@@ -184,35 +187,33 @@ def read_mcap(files: Collection[Path], reading: Reading) -> Recording:
             with _unpacked(file, reading) as plain:
                 yield from read(plain, schemas=schemas)
 
-    others = _Others(reading)
-    kinds = *TYPE_NAMES, *MESSAGE_TYPES, *others.listened_for
+    contents = _Contents(reading)
+    kinds = *TYPE_NAMES, *MESSAGE_TYPES, *contents.listened_for
     for topic, encoding, kind, time_ns, data in messages(kinds):
-        if encoding in ("cdr", "ros1") and kind in TYPE_NAMES:
-            scans[topic].add(data, time_ns, encoding == "cdr")
-        elif encoding in ("cdr", "ros1"):
-            others.add(topic, kind, data, encoding == "cdr")
-    if damage and not scans:
+        if encoding in ("cdr", "ros1"):
+            contents.add(topic, kind, time_ns, data, encoding == "cdr")
+    if damage and not contents.scans:
         raise InputError(f"{damage[0]} It has no whole scan: copy or record it again.")
-    topic = _choose_topic(scans, (message.topic for message in messages(None)), reading)
-    recording = others.recording(scans[topic], topic, is_log=kind_of(next(iter(files))) == LOG)
+    topic = _choose_topic(contents.scans, (message.topic for message in messages(None)), reading)
+    recording = contents.recording(topic, is_log=kind_of(next(iter(files))) == LOG)
     if damage:
         kept = count_of(len(recording), "whole scan")
         warnings.warn(printable(f"{' '.join(damage)} Kept {kept}."), stacklevel=2)
     return recording
 
 
-def _add_messages(bag: Any, scans: dict[str, LaserScans], is_cdr: bool, reading: Reading) -> None:
-    lasers = [each for each in bag.connections if each.msgtype in TYPE_NAMES and each.msgcount]
+def _add_messages(bag: Any, contents: _Contents, is_cdr: bool, reading: Reading) -> None:
+    """Of several scan topics, only the chosen one is read."""
+    lasers = [c for c in bag.connections if c.msgtype in TYPE_NAMES and c.msgcount]
     for each in lasers:
-        scans.setdefault(each.topic, LaserScans(reading))
-    if not lasers:
-        return  # Another part may have some.
-    if len(scans) > 1:
-        topic = _choose_topic(scans, (), reading)
-        lasers = [each for each in lasers if each.topic == topic]
-    total = sum(each.msgcount for each in lasers)
-    for count, (connection, time_ns, data) in enumerate(bag.messages(lasers) if lasers else ()):
-        scans[connection.topic].add(bytes(data), time_ns, is_cdr)
+        contents.scans.setdefault(each.topic, LaserScans(reading))
+    topic = _choose_topic(contents.scans, (), reading) if lasers else None
+    wanted = [c for c in lasers if c.topic == topic]
+    kinds = contents.listened_for
+    wanted += [c for c in bag.connections if c.msgtype in kinds or _is_static(c.topic, c.msgtype)]
+    total = max(1, sum(each.msgcount for each in wanted))
+    for count, (each, time_ns, data) in enumerate(bag.messages(wanted) if wanted else ()):
+        contents.add(each.topic, each.msgtype, time_ns, bytes(data), is_cdr)
         if count % _PROGRESS_EVERY == 0:
             reading.progress(count / total)
 
@@ -224,25 +225,20 @@ def read_bag(paths: Iterable[Path], reading: Reading, *, ros2: bool) -> Recordin
         from rosbags.rosbag2 import Reader as reader
     else:
         from rosbags.rosbag1 import Reader as reader
-    scans: dict[str, LaserScans] = {}
     all_topics: set[str] = set()
-    others = _Others(reading)
+    contents = _Contents(reading)
     try:
         for path in paths:
             with _unpacked(path, reading) as plain, reader(plain) as bag:
                 all_topics |= {each.topic for each in bag.connections}
-                _add_messages(bag, scans, ros2, reading)
-                wanted = [c for c in bag.connections if others.wants(c.topic, c.msgtype)]
-                for each, _, data in bag.messages(wanted) if wanted else ():
-                    others.add(each.topic, each.msgtype, bytes(data), ros2)
+                _add_messages(bag, contents, ros2, reading)
     except (RtclockError, PermissionError):
         raise
     except Exception as error:  # Damage surfaces as errors of SQLite, YAML, bz2, struct and more.
         reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
         remedy = _ROS2_REMEDY if ros2 else _ROS1_REMEDY
         raise reading.error(f"is a damaged or unfinished bag ({reason}): {remedy}") from error
-    topic = _choose_topic(scans, all_topics, reading)
-    return others.recording(scans[topic], topic)
+    return contents.recording(_choose_topic(contents.scans, all_topics, reading))
 
 
 def _plain_name(name: str) -> str:

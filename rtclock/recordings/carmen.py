@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rtclock.recordings.reading import Reading, count_of
+from rtclock.recordings.reading import Indices, Reading, count_of
 from rtclock.recordings.sweeps import Sweeps, chosen, has_geometry, joined, to_recording
-from rtclock.recordings.text import Dialect, Indices, Table
+from rtclock.recordings.text import Dialect, Table
 from rtclock.scans import Floats, Recording
 
 # Logs often hold the front laser under several names, so the first of these is the default.

@@ -29,9 +29,8 @@ _CHUNK_HEAD = struct.Struct("<16xQI")
 _FOOTER_BYTES = 20
 _MAX_RECORD_BYTES = 2**30
 _PIECE_BYTES = 2**17
-LABEL_RECORD = (
-    "rtclock"  # The metadata that follows a log's header, with the keys "log" and "part".
-)
+# The metadata that follows a log's header, with the keys "log" and "part".
+LABEL_RECORD = "rtclock"
 _LABEL = re.compile(rb"\x07\0{3}rtclock.{4}\x03\0{3}log.{4}(\w{32})\x04\0{3}part.{4}(\d+)", re.S)
 _LABEL_BYTES = 256
 
@@ -149,7 +148,8 @@ class _Parser:
             except (ValueError, KeyError, struct.error):
                 if in_chunk:
                     raise
-                self.damaged_at += [at] * (end <= size)
+                if end <= size:  # Or else it is only cut off.
+                    self.damaged_at.append(at)
             if end > size:
                 break
             at = end

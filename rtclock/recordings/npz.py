@@ -34,6 +34,7 @@ def most_saved_scans(beams: int) -> int:
 def save_recording(path: FilePath, recording: Recording, *, force: bool = False) -> None:
     """Write an .npz that `read_recording` and `numpy.load` both read.
 
+    It holds times_s, ranges_m (scans x beams), angles_rad and offset_m, and at most 1 GiB.
     It replaces an older recording; with `force`, also a file of no kind that rtclock knows.
     """
     if len(recording) > most_saved_scans(recording.angles_rad.size):
@@ -65,9 +66,8 @@ def _rebinned(recording: Recording, reading: Reading) -> Recording:
         raise reading.error("has uneven angles, so its beams cannot be changed or turned")
     first, step, low, high = (np.full(scans, x) for x in (angles[0], step_rad, 0.0, math.inf))
     counts, ranges_m = np.full(scans, angles.size), recording.ranges_m.ravel()
-    return to_recording(
-        Sweeps(recording.times_s, first, step, low, high, counts, ranges_m), reading
-    )
+    sweeps = Sweeps(recording.times_s, first, step, low, high, counts, ranges_m)
+    return to_recording(sweeps, reading)
 
 
 def read_npz(reading: Reading) -> Recording:
@@ -87,14 +87,12 @@ def read_npz(reading: Reading) -> Recording:
         pair = arrays[name]
         if pair.shape != (2,) or pair.dtype.kind not in "fiu" or not np.isfinite(pair).all():
             raise reading.error(f"is no recording: {name} must be two finite numbers")
-    offset_m = (
-        tuple(arrays["offset_m"].astype(float).tolist()) if "offset_m" in arrays else (0.0, 0.0)
-    )
+    ahead_m, left_m = arrays.get("offset_m", np.zeros(2)).astype(float).tolist()
     spin = None
     if "spin" in arrays:
         first_rad, clockwise = arrays["spin"].astype(float)
         spin = Spin(float(reading.mounted(first_rad)), bool(clockwise) != reading.upside_down)
-    return replace(_as_asked(recording, reading), offset_m=offset_m, spin=spin)
+    return replace(_as_asked(recording, reading), offset_m=(ahead_m, left_m), spin=spin)
 
 
 def _as_asked(recording: Recording, reading: Reading) -> Recording:

@@ -72,10 +72,19 @@ def read_recording(
 
     ROS's scans are timed by their headers, or by the recorder if the driver set none. Messages that
     each hold a sector are joined into turns. A point per row is timed by each turn's last point.
+    A range of 0, or outside the file's limits, is no return. Some drivers write their limit
+    instead, so the largest range is no return too if it is that limit or at least 30 m, and 0.5% of
+    all readings equal it. If the clock jumps by over an hour, the gap is closed with a warning.
+
+    Where a table does not state its unit, it is metres if 95% of the distances are within 40. It is
+    millimetres if they come in quarters, as an RPLIDAR's do, or if 1% reach 6,000; and also, with a
+    warning, if 1% reach 3,000 and they do not look like centimetres. Otherwise `units` is needed.
 
     No setting is needed unless an error asks for it:
     topic: the scan topic of a bag, TOPIC:FRAME for one of its sensors, or a CARMEN message name.
+        That is by default ROBOTLASER1, else FLASER (taken to span 180 degrees), else RAWLASER1.
     columns: a table's names in order, as in "time,-,angle,distance" or "-,time,ranges".
+        "ranges" takes the cells that the others leave; "-:23" and "ranges:682" give counts.
     units: a table's "mm", "cm" or "m", "deg" or "rad", or both, as in "cm,deg".
     decimal: a text table's decimal mark, "point" or "comma".
     scan_hz: scans a second, in place of the file's stamps.

@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rtclock.errors import InputError, check_integer, check_number, printable
 from rtclock.scans import CODES_BELOW_M, MAX_BEAMS, Floats, Ranges, clean_in_place
+
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 MAX_RANGES = 2**29  # 2 GiB: 41 hours of 360 beams at 10 Hz.
 _SLOWEST_SCAN_S = 5.0  # Sets the unit of numeric stamps, since the next smaller is a thousandth.
@@ -100,7 +104,9 @@ class Reading:
             )
         steps_s = np.diff(stamps_s)
         unset = np.minimum(stamps_s[:-1], stamps_s[1:]) <= 0
-        jumps = np.abs(steps_s) > np.where(unset, _UNSET_JUMP_S, _JUMP_S)
+        usual_s = np.median(np.abs(steps_s)) if steps_s.size else 0.0
+        unset_jump_s = np.clip(2 * usual_s, _UNSET_JUMP_S, _JUMP_S)  # Slow scans may start at 0.
+        jumps = np.abs(steps_s) > np.where(unset, unset_jump_s, _JUMP_S)
         if not jumps.any() or jumps.all():
             return stamps_s - stamps_s[0]
         first = int(jumps.argmax())

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rtclock.recordings.reading import Reading, count_of, in_seconds
+from rtclock.recordings.reading import Indices, Mask, Reading, count_of, in_seconds
 from rtclock.recordings.sweeps import (
     chosen,
     has_geometry,
@@ -22,7 +22,7 @@ from rtclock.recordings.sweeps import (
     to_recording,
     with_nans_settled,
 )
-from rtclock.recordings.text import Dialect, Indices, Mask, Table, find_dialect, sample_of
+from rtclock.recordings.text import Dialect, Table, find_dialect, sample_of
 from rtclock.scans import Floats, Recording
 
 _HEADER = re.compile(rb"angle.?increment", re.IGNORECASE)

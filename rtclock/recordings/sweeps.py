@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtclock.recordings.reading import Reading, count_of
+from rtclock.recordings.reading import Indices, Mask, Reading, count_of
 from rtclock.scans import (
     CODES_BELOW_M,
     MAX_BEAMS,
@@ -28,6 +28,7 @@ _FINEST_RAD, _WILD_RAD = 1e-7, 1e4  # Steps and angles beyond these are damage.
 _DISTINCT_SHARE, _SET_SHARE = 0.5, 0.9  # Of stamps that are of any use.
 _RANGES_AT_ONCE = 2**18  # Each takes an angle while it is binned.
 JITTER_RAD = math.radians(20)  # A sensor's angles step back by less than this.
+_SECTOR_SHARE = 0.75  # Of its own span: a sector starts further than this from the one before.
 _MOST_NAMED = 32
 _MASK_RAD = math.radians(20)
 SAMPLE_SIZE = 2**16  # Enough values to judge all of a file's by.
@@ -41,16 +42,14 @@ class Sweeps(NamedTuple):
     step_rad: Floats
     min_range_m: Floats
     max_range_m: Floats
-    counts: NDArray[np.int64]
+    counts: Indices
     ranges_m: Ranges
 
-    def only(self, rows: NDArray[np.bool_]) -> "Sweeps":
+    def only(self, rows: Mask) -> "Sweeps":
         return chosen(rows, self[:-1], self.ranges_m[np.repeat(rows, self.counts)])
 
 
-def chosen(
-    rows: NDArray[np.bool_], per_scan: Iterable[NDArray[Any]], ranges_m: ArrayLike
-) -> Sweeps:
+def chosen(rows: Mask, per_scan: Iterable[NDArray[Any]], ranges_m: ArrayLike) -> Sweeps:
     """Of the fields in `per_scan`, the entries of `rows`, whose ranges are `ranges_m`."""
     with np.errstate(over="ignore"):
         return Sweeps._make([*(each[rows] for each in per_scan), np.asarray(ranges_m, np.float32)])
@@ -151,9 +150,7 @@ def _usual_angles(sweeps: Sweeps, reading: Reading) -> Floats:
     return np.linspace(angles[0], angles[-1], reading.beams)
 
 
-def _binned(
-    sweeps: Sweeps, per_scan: NDArray[np.int64], angles_rad: Floats, reading: Reading
-) -> Ranges:
+def _binned(sweeps: Sweeps, per_scan: Indices, angles_rad: Floats, reading: Reading) -> Ranges:
     """A scan of each run of `per_scan` sweeps."""
     reading.check_size(per_scan.size * angles_rad.size)
     beams, scans_m = Beams(angles_rad), np.empty((per_scan.size, angles_rad.size), np.float32)
@@ -180,7 +177,7 @@ def wrapped(angles_rad: Floats) -> Floats:
 
 def whole_turns(
     angles_rad: Floats, edge_steps: float, noun: str, reading: Reading
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+) -> tuple[Indices, Indices]:
     """The places of the angles that lie in whole turns, turn after turn, and each turn's count.
 
     A turn ends where the angle wraps, and is whole if it comes within `edge_steps` of both ends.
@@ -214,7 +211,7 @@ def _are_sectors(sweeps: Sweeps) -> bool:
     if sweeps.counts.size < 3:
         return False
     span_rad = np.median(np.abs(sweeps.step_rad) * sweeps.counts)
-    return bool(np.median(np.abs(wrapped(np.diff(sweeps.first_rad)))) > 0.75 * span_rad)
+    return bool(np.median(np.abs(wrapped(np.diff(sweeps.first_rad)))) > _SECTOR_SHARE * span_rad)
 
 
 def _joined_into_turns(sweeps: Sweeps, reading: Reading) -> Recording:
@@ -237,15 +234,10 @@ def to_recording(sweeps: Sweeps, reading: Reading) -> Recording:
     shapes = np.column_stack([first_rad, step_rad, sweeps.counts])
     if reading.beams is None and step_rad[0] > 0 and (shapes == shapes[0]).all():
         return Recording(times_s, sweeps.ranges_m.reshape(len(times_s), -1), angles_rad)
-    return Recording(
-        times_s, _binned(sweeps, np.ones_like(sweeps.counts), angles_rad, reading), angles_rad
-    )
+    scans_m = _binned(sweeps, np.ones_like(sweeps.counts), angles_rad, reading)
+    return Recording(times_s, scans_m, angles_rad)
 
 
-def has_geometry(
-    first_rad: Floats, step_rad: Floats, counts: NDArray[np.int64]
-) -> NDArray[np.bool_]:
-    steps = np.abs(step_rad)
-    return (
-        (np.abs(first_rad) < _WILD_RAD) & (steps > _FINEST_RAD) & (steps < _WILD_RAD) & (counts > 0)
-    )
+def has_geometry(first_rad: Floats, step_rad: Floats, counts: Indices) -> Mask:
+    has_step = (np.abs(step_rad) > _FINEST_RAD) & (np.abs(step_rad) < _WILD_RAD)
+    return (np.abs(first_rad) < _WILD_RAD) & has_step & (counts > 0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtclock.recordings.reading import Reading, count_of, in_seconds
+from rtclock.recordings.reading import Indices, Mask, Reading, count_of, in_seconds
 from rtclock.recordings.sweeps import (
     JITTER_RAD,
     SAMPLE_SIZE,
@@ -21,7 +21,7 @@ from rtclock.recordings.sweeps import (
     whole_turns,
     wrapped,
 )
-from rtclock.recordings.text import WORD, Indices, Table, find_dialect, sample_of
+from rtclock.recordings.text import WORD, Table, find_dialect, sample_of
 from rtclock.scans import CODES_BELOW_M, Beams, Floats, Ranges, Recording, full_circle
 
 _CLOCK = re.compile(rb"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)\s*([ap]m)?", re.IGNORECASE)
@@ -39,7 +39,7 @@ _WORDS = {
     "rad": r"rad|radians?",
 }
 _ROLES = ("angle", "distance", "time")
-_ROWS_JUDGED = 20_000
+_ROWS_JUDGED, _ROWS_CHECKED = 20_000, 16
 _SWEEPING_SHARE = 0.7  # Of an angle's changes go the same way; a distance's go both ways alike.
 _MAX_QUALITY = 255
 _USUAL_PERCENT = 95  # Judging by this share of the rows ignores a stray one, such as a total.
@@ -57,6 +57,7 @@ _WILD_PERCENT = 0.5
 _EDGE_STEPS = 3  # A turn is whole if it starts and ends within this many points of its edges.
 _CLOCK_TEXT = "S40"  # Room for a date and a time.
 _DAY_S = 86_400.0
+_UNIX_TIME_S = 1.2e9, 2.2e9  # From 2008 to 2039.
 _SLAMTEC_LABELS = ["theta:", "Dist:", "Q:"]
 _FEWEST_BEAMS = 24  # No table of points has so many numbers in a row.
 _COLUMN = re.compile(r"\s*(time|ranges|-)(?::(\d{1,6}))?\s*", re.IGNORECASE)
@@ -150,12 +151,8 @@ def _find_columns(table: Table, rows: Indices, labels: list[str], reading: Readi
                 allowed = found[role] or set(guess[role]) - taken
                 found[role] = [place for place in guess[role] if place in allowed]
     angles, distances, times = (found[role] for role in _ROLES)
-    if (
-        len(angles) != 1
-        or len(distances) != 1
-        or angles == distances
-        or max(angles + distances) >= width
-    ):
+    are_clear = len(angles) == len(distances) == 1 and angles != distances
+    if not are_clear or max(angles + distances) >= width:
         example = ", ".join(table.row(rows[0])[:8])
         raise reading.error(
             f"has unclear columns (a row is: {example}): set columns (--columns) to their "
@@ -206,6 +203,18 @@ def _metres_per_unit(distances: Floats | Ranges, units: Set[str], reading: Readi
     return _METRES["mm"]
 
 
+def _doubt_time_unit(stamps: Floats, reading: Reading) -> None:
+    """Scans that are many seconds apart look like quick ones, stamped in the next smaller unit."""
+    stamps_s = in_seconds(stamps)
+    are_dates = (_UNIX_TIME_S[0] < 1000 * stamps_s) & (1000 * stamps_s < _UNIX_TIME_S[1])
+    if reading.scan_hz is None and (are_dates & (stamps_s != stamps)).any():
+        step_s = np.nanmedian(np.diff(stamps_s))
+        reading.warn(
+            f"was read as scans {step_s:.3g} s apart. If its stamps are Unix time, they are "
+            f"{1000 * step_s:.4g} s apart: then set scan_hz (--scan-hz) to {0.001 / step_s:.4g}"
+        )
+
+
 def _layout(width: int, reading: Reading) -> tuple[int, int, int]:
     """The places of the time (or -1) and of the first range, and the number of ranges."""
     found = [_COLUMN.fullmatch(name) for name in (reading.columns or "").split(",")]
@@ -227,8 +236,29 @@ def _layout(width: int, reading: Reading) -> tuple[int, int, int]:
     )
 
 
-def _read_scan_rows(tables: Iterable[Table], width: int, reading: Reading) -> Recording:
+def _check_ranges(table: Table, rows: Indices, places: range, reading: Reading) -> None:
+    """Refuses `columns` that would take a column of times or of words for a beam."""
+    header = table.row(rows[0] - 1) if rows[0] else []
+    times = _named(header)["time"] if len(header) == table.widths[rows[0]] else []
+    checked = np.isin(np.arange(len(table)), rows[:_ROWS_CHECKED])
+    are_words = (table.numbers(places, checked) == WORD).all(0)
+    for place in places:
+        if place in times or are_words[place - places.start]:
+            raise reading.error(
+                f"has {'its times' if place in times else 'no numbers'} in column {place + 1}, "
+                "among the ranges: set columns (--columns) to the cells in order, with - for one "
+                "to skip, as in ranges,time or time,ranges,-"
+            )
+
+
+def _read_scan_rows(
+    tables: Iterable[Table], first: Table, are_scans: Mask, reading: Reading
+) -> Recording:
+    """`are_scans` marks the rows of the `first` table that have many numbers."""
+    width = int(np.bincount(first.widths[are_scans]).argmax())
     time, start, beams = _layout(width, reading)
+    rows = np.flatnonzero(are_scans & (first.widths == width))
+    _check_ranges(first, rows, range(start, start + beams), reading)
     view_rad = reading.field_of_view_rad or math.tau
     is_circle = math.isclose(view_rad, math.tau, rel_tol=1e-3)
     geometry = (0.0, math.tau / beams) if is_circle else (-view_rad / 2, view_rad / (beams - 1))
@@ -243,11 +273,15 @@ def _read_scan_rows(tables: Iterable[Table], width: int, reading: Reading) -> Re
     if dropped:
         reading.warn(f"has rows of another length, or damaged: dropped {count_of(dropped, 'row')}")
     sweeps = joined(parts, reading)
+    stamped = np.isfinite(sweeps.stamps_s)
+    if reading.scan_hz is None and 0.5 < stamped.mean() < 1:
+        reading.warn(f"has rows without a time: dropped {count_of(int((~stamped).sum()), 'row')}")
+        sweeps = sweeps.only(stamped)
     scale = _metres_per_unit(sweeps.ranges_m, _stated_units(reading), reading)
     ranges_m = (sweeps.ranges_m / np.float32(1 / scale)).astype(np.float32, copy=False)
-    return to_recording(
-        sweeps._replace(stamps_s=in_seconds(sweeps.stamps_s), ranges_m=ranges_m), reading
-    )
+    _doubt_time_unit(sweeps.stamps_s, reading)
+    stamps_s = in_seconds(sweeps.stamps_s)
+    return to_recording(sweeps._replace(stamps_s=stamps_s, ranges_m=ranges_m), reading)
 
 
 class _Wording:
@@ -297,14 +331,18 @@ def _points(tables: Iterable[Table], columns: _Columns, reading: Reading) -> lis
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
-def _turn_stamps_s(cells: np.ndarray, has_clock: bool) -> Floats:
+def _turn_stamps_s(cells: np.ndarray, has_clock: bool, reading: Reading) -> Floats:
     """From a stamp for each turn; NaN if they cannot tell turns apart."""
     stamps = np.array([_clock_s(text) for text in cells]) if has_clock else cells
     known = np.flatnonzero(np.isfinite(stamps))
     if len(stamps) < 2 or len(known) <= len(stamps) / 2:
         return stamps
     stamps = np.unwrap(stamps[known], period=_DAY_S) if has_clock else stamps[known]
-    return in_seconds(np.interp(np.arange(len(cells)), known, stamps - stamps[0]))
+    elapsed = np.interp(np.arange(len(cells)), known, stamps - stamps[0])
+    if has_clock and np.median(np.diff(elapsed)) > 0:
+        return elapsed  # A time of day is in seconds, however far apart the scans are.
+    _doubt_time_unit(stamps, reading)
+    return in_seconds(elapsed)
 
 
 def _in_the_sweep(angles_rad: Floats, reading: Reading) -> Indices:
@@ -336,7 +374,7 @@ def _read_points(tables: Iterable[Table], columns: _Columns, reading: Reading) -
     kept, beams = kept[members], Beams(full_circle(reading.beams or _DEFAULT_BEAMS))
     reading.check_size(counts.size * beams.angles_rad.size)
     lasts = np.sort(kept[np.cumsum(counts) - 1])
-    times_s = reading.times_s(_turn_stamps_s(stamps[lasts], columns.has_clock))
+    times_s = reading.times_s(_turn_stamps_s(stamps[lasts], columns.has_clock, reading))
     with np.errstate(over="ignore"):
         ranges_m = (distances[kept] * scale).astype(np.float32)
     reading.clean(ranges_m)
@@ -355,7 +393,7 @@ def read_table(first_block: bytes, blocks: Iterable[bytes], reading: Reading) ->
     numbers = table.count_numbers()
     are_scans = numbers >= _FEWEST_BEAMS
     if 2 * numbers[are_scans].sum() > numbers.sum():
-        return _read_scan_rows(tables, int(np.bincount(table.widths[are_scans]).argmax()), reading)
+        return _read_scan_rows(tables, table, are_scans, reading)
     if not len(rows := np.flatnonzero(numbers >= 2)[:_ROWS_JUDGED]):
         return None
     return _read_points(tables, _find_columns(table, rows, wording.labels, reading), reading)

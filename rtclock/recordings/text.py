@@ -8,17 +8,13 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rtclock.recordings.reading import Reading
+from rtclock.recordings.reading import Indices, Mask, Reading
 from rtclock.scans import Floats
-
-Indices = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 _BLOCK_BYTES = 2**19
 _MAX_LINE_BYTES = 2**22
@@ -30,6 +26,8 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _SEPARATORS = b"\t;,| "  # In order of preference.
 _DECIMALS = {"point": b".", ".": b".", "comma": b",", ",": b","}
+_FEWEST_HALVED = 64  # Lines. Fewer are read cell by cell, if NumPy refuses one of them.
+_NARROW_CELLS = 24  # NumPy splits the whole of a line, so for one cell it is slower in wider ones.
 _TITLE_SHARE = 0.05  # Of a sample's digits: a title's date must not decide the separator.
 _QUOTED = re.compile(rb'"([^"\n]*)"')
 _HIDDEN = b"\x1f"  # Stands for a separator between quotes.
@@ -108,15 +106,23 @@ class Table:
     def __init__(self, text: bytes, dialect: Dialect) -> None:
         self.separator = separator = dialect.separator
         self._marks = _SWAP_MARKS if dialect.decimal == b"," else None
-        text = _QUOTED.sub(lambda quoted: quoted[1].replace(separator, _HIDDEN), text)
+        if b'"' in text:
+            text = _QUOTED.sub(lambda quoted: quoted[1].replace(separator, _HIDDEN), text)
         if separator == b" ":
             text = text.replace(b"\t", b" ")
             while b"  " in text:
                 text = text.replace(b"  ", b" ")
-        blanks = b" \t" + separator
-        lines = [kept for line in text.split(b"\n") if (kept := line.rstrip(blanks).lstrip(b" "))]
-        self.widths = np.array([line.count(separator) for line in lines], np.int64) + 1
-        self._lines = lines
+        # A file may have millions of lines, so these loops are left to C.
+        lines = map(bytes.rstrip, text.split(b"\n"), itertools.repeat(b" \t" + separator))
+        if separator == b" ":
+            lines = map(bytes.lstrip, lines, itertools.repeat(b" "))
+        self._lines = list(filter(None, lines))
+
+    @cached_property
+    def widths(self) -> Indices:
+        """The number of cells in each row."""
+        counts = map(bytes.count, self._lines, itertools.repeat(self.separator))
+        return np.fromiter(counts, np.int64, len(self)) + 1
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -133,30 +139,45 @@ class Table:
     def cells(self, index: int | Indices) -> list[bytes]:
         """A cell of each row, which is empty where the row has none."""
         places = np.where(index < self.widths, index, -1).tolist()
-        rows = zip(self._lines, places, strict=True)
-        return self._pointed(
-            [s.split(self.separator, i + 1)[i] if i >= 0 else b"" for s, i in rows]
-        )
+        return self._pointed([*map(self._cell, self._lines, places, self.widths.tolist())])
+
+    def _cell(self, line: bytes, place: int, width: int) -> bytes:
+        """A line is split only as far as the cell, from its nearer end."""
+        if 2 * place > width:
+            return line.rsplit(self.separator, width - place)[1]
+        return line.split(self.separator, place + 1)[place] if place >= 0 else b""
 
     def column(self, index: int | Indices) -> Floats:
         """A cell of each row; NaN where it is missing or no number."""
-        values = _numbers(self.cells(index))
+        if isinstance(index, int) and 0 <= index < self.widths.max(initial=0) <= _NARROW_CELLS:
+            values = self.numbers([index])[:, 0]
+        else:
+            values = _numbers(self.cells(index))
         return np.where(values == WORD, np.nan, values)
 
     def numbers(self, places: Sequence[int], rows: Mask | None = None) -> Floats:
         """The cells at `places` of the chosen rows; WORD where one is missing or no number."""
         lines = self._lines if rows is None else [*itertools.compress(self._lines, rows)]
-        if lines and self._marks is None:
-            with suppress(ValueError):  # Some are words, or have their thousands grouped.
-                separator = self.separator.decode()
-                return np.loadtxt(
-                    lines,
-                    comments=None,
-                    delimiter=separator,
-                    usecols=places,
-                    ndmin=2,
-                    encoding="latin1",
-                )
+        return self._numbers_in(lines, places)
+
+    def _numbers_in(self, lines: list[bytes], places: Sequence[int]) -> Floats:
+        """NumPy refuses all the lines for one word, so they are halved until that is alone."""
+        if not lines:
+            return np.empty((0, len(places)))
+        pointed = b"\n".join(lines).translate(self._marks).split(b"\n") if self._marks else lines
+        try:
+            return np.loadtxt(
+                pointed,
+                comments=None,
+                delimiter=self.separator.translate(self._marks).decode(),
+                usecols=places,
+                ndmin=2,
+                encoding="latin1",
+            )
+        except ValueError:  # Some are words, or have their thousands grouped.
+            if len(lines) >= _FEWEST_HALVED:
+                halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+                return np.concatenate([self._numbers_in(half, places) for half in halves])
         padding = self.separator * max(places)
         split = ((line + padding).split(self.separator) for line in lines)
         cells = self._pointed([cells[place] for cells in split for place in places])
@@ -179,11 +200,11 @@ class Table:
         """
         whole = rows & (counts > 0) & (start + counts <= self.widths)
         counts = counts * whole
-        values, firsts = np.empty(counts.sum()), np.cumsum(counts) - counts
+        values = np.empty(counts.sum())
         for count in np.unique(counts[whole]):
             alike, places = counts == count, range(start, start + count)
             found = self.numbers(places if order is None else order.tolist(), alike)
-            values[firsts[alike, None] + np.arange(count)] = found
+            values[np.repeat(alike, counts)] = found.ravel()
             whole[alike] = (found != WORD).all(1)
         return whole, values[np.repeat(whole, counts)]
 

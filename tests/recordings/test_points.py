@@ -185,3 +185,18 @@ def test_a_code_for_no_return_does_not_settle_the_unit(read):
 def test_quarters_are_millimetres_even_in_a_small_room(read):
     found = read("", lambda t, a, d: f"{t},{a},{500 + d % 400 / 4}")
     assert 0.5 <= found.ranges_m.min() < found.ranges_m.max() < 0.6
+
+
+def test_times_of_day_are_seconds_however_slow_the_scans(read, spinning):
+    found = read("time,angle,mm", lambda t, a, d: f"{clock(3600 + round(300 * t))},{a},{d}")
+    np.testing.assert_allclose(found.times_s, 300 * spinning.times_s, atol=1e-6)
+
+
+def test_slow_scans_in_unix_time_are_not_read_silently(read, spinning):
+    def row(t, a, d):
+        return f"{1_700_000_000 + round(200 * t)},{a},{d}"
+
+    with pytest.warns(UserWarning, match=r"20 s apart: then set scan_hz \(--scan-hz\) to 0.05"):
+        read("time,angle,mm", row)
+    found = read("time,angle,mm", row, scan_hz=0.05)
+    np.testing.assert_allclose(found.times_s, 200 * spinning.times_s, atol=1e-6)

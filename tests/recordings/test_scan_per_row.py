@@ -202,3 +202,29 @@ def test_a_scan_per_row_among_other_cells_and_rows(read, sick):
 def test_a_wild_stamp_in_a_log_is_closed_up(read, sick, stamp):
     with pytest.warns(UserWarning, match="clock that jumps.*after scan 10: closed up 2 jumps"):
         assert_same(read(carmen_text(sick).replace("1700000001.000000", stamp)), sick)
+
+
+def _read_rows(path, header, row, columns):
+    """Six scans of 30 beams, 0.2 s apart."""
+    names, ranges = ",".join(f"r{beam}" for beam in range(30)), ",".join(["2.25"] * 30)
+    rows = [row.format(time=f"{0.2 * scan:.1f}", ranges=ranges) for scan in range(6)]
+    path.write_text("\n".join([header.format(ranges=names), *rows]).replace("0.4,", "n/a,"))
+    return read_recording(path, columns=columns, field_of_view_rad=2 * np.pi)
+
+
+def test_a_row_without_its_time_costs_only_itself(tmp_path):
+    with pytest.warns(UserWarning, match="without a time: dropped 1 row"):
+        found = _read_rows(tmp_path / "a.csv", "time,{ranges}", "{time},{ranges}", "time,ranges")
+    np.testing.assert_allclose(found.times_s, [0, 0.2, 0.6, 0.8, 1.0])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "problem"),
+    [
+        ("{ranges},time", "{ranges},{time}", "its times in column 31"),
+        ("time,{ranges},note", "{time},{ranges},fine", "no numbers in column 32"),
+    ],
+)
+def test_times_and_words_are_not_taken_for_a_beam(tmp_path, header, row, problem):
+    with pytest.raises(InputError, match=f"{problem}.*--columns"):
+        _read_rows(tmp_path / "a.csv", header, row, "time,ranges")

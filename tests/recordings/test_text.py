@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from rtclock.recordings.text import Dialect, Table
+from rtclock.recordings.text import WORD, Dialect, Table
 
 
 def test_blanks_separate_and_empty_rows_and_ends_vanish():
@@ -29,3 +29,19 @@ def test_nan_is_a_range_but_a_word_or_a_missing_cell_is_not():
     whole, values = table.runs(np.ones(3, bool), 0, np.full(3, 2))
     assert whole.tolist() == [True, False, False]
     np.testing.assert_array_equal(values, [1, math.nan])
+
+
+@pytest.mark.parametrize("decimal", [b".", b","])
+def test_a_word_among_many_rows_costs_only_its_own_cell(decimal):
+    lines = [b"%d%s5;%d" % (row, decimal, row) for row in range(1000)]
+    lines[0], lines[617] = b"a;b", b"n/a;617"
+    expected = np.column_stack([np.arange(1000) + 0.5, np.arange(1000)])
+    expected[0] = expected[617, 0] = WORD
+    found = Table(b"\n".join(lines), Dialect(b";", decimal)).numbers([0, 1])
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_cell_is_the_same_from_either_end_of_its_row():
+    table = Table(b"0 1 2 3 4 5 6\n0 1 2 3", Dialect())
+    found = [table.column(place).tolist() for place in range(7)]
+    np.testing.assert_array_equal(found, [[n, n if n < 4 else math.nan] for n in range(7)])
