@@ -38,6 +38,12 @@ class Spin(NamedTuple):
 
 
 class Scan(NamedTuple):
+    """One turn of a sensor: a range in metres for each angle, counter-clockwise from the front.
+
+    inf is no return, NaN is unmeasured, and 0.001 is too near to measure. `time_s` is the turn's
+    end, by `time.monotonic()` for a live sensor. `sequence` counts the source's scans.
+    """
+
     ranges_m: NDArray[np.float32]
     angles_rad: NDArray[np.float64]
     time_s: float
@@ -64,7 +70,11 @@ def check_angles(angles_rad: ArrayLike) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, init=False, eq=False)
 class Recording:
-    """Scans of one geometry: `ranges_m` has a row per time and a column per angle."""
+    """Scans of one geometry: `ranges_m` has a row per time and a column per angle, as in `Scan`.
+
+    `offset_m` is how far the sensor sits ahead of the robot's centre, and to its left. A slice,
+    such as `recording[:300]`, is a recording of those scans.
+    """
 
     times_s: NDArray[np.float64]
     ranges_m: NDArray[np.float32]

@@ -8,21 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from firmware_bridge.emulators import spinning
 from firmware_bridge.emulators.hokuyo import Hokuyo
 from firmware_bridge.emulators.rplidar import A_MODES, Mode, Rplidar, dense_modes
 from firmware_bridge.emulators.sensor import Faults, Floats, Room, Sensor
-from firmware_bridge.emulators.spinning import (
-    Ld06,
-    Ld14p,
-    Lds01,
-    Lds02,
-    Lds03,
-    YdlidarG2,
-    YdlidarTmini,
-    YdlidarTx8,
-    YdlidarX2,
-    YdlidarX4,
-)
 from firmware_bridge.emulators.terminal import Emulator
 from firmware_bridge.lidar.models import FORMATS, look_up
 from firmware_bridge.lidar.protocols.ydlidar import TMINI_SH
@@ -43,20 +32,20 @@ SENSORS: dict[str, Any] = {
     "rplidar-ultra-dense": partial(
         _DENSE, model_byte=0x81, baud=1_000_000, modes=dense_modes(31.25, "ultra-dense")
     ),
-    "ld06": Ld06,
-    "ld19": Ld06,
-    "stl27l": partial(Ld06, baud=921_600, samples_per_s=21_600.0, max_range_m=25.0),
-    "ld14p": Ld14p,
-    "ydlidar-x2": YdlidarX2,
-    "ydlidar-x3": partial(YdlidarX2, turn_hz=8.0),
-    "ydlidar-x4": YdlidarX4,
-    "ydlidar-g2": YdlidarG2,
-    "ydlidar-tmini-plus": YdlidarTmini,
-    "ydlidar-tmini-plus-sh": partial(YdlidarTmini, variant=TMINI_SH, model_code=152),
-    "ydlidar-tx8": YdlidarTx8,
-    "lds01": Lds01,
-    "lds02": Lds02,
-    "lds03": Lds03,
+    "ld06": spinning.Ld06,
+    "ld19": spinning.Ld06,
+    "stl27l": partial(spinning.Ld06, baud=921_600, samples_per_s=21_600.0, max_range_m=25.0),
+    "ld14p": spinning.Ld14p,
+    "ydlidar-x2": spinning.YdlidarX2,
+    "ydlidar-x3": partial(spinning.YdlidarX2, turn_hz=8.0),
+    "ydlidar-x4": spinning.YdlidarX4,
+    "ydlidar-g2": spinning.YdlidarG2,
+    "ydlidar-tmini-plus": spinning.YdlidarTmini,
+    "ydlidar-tmini-plus-sh": partial(spinning.YdlidarTmini, variant=TMINI_SH, model_code=152),
+    "ydlidar-tx8": spinning.YdlidarTx8,
+    "lds01": spinning.Lds01,
+    "lds02": spinning.Lds02,
+    "lds03": spinning.Lds03,
     "hokuyo": Hokuyo,
     "hokuyo-utm30lx": partial(
         Hokuyo,
@@ -131,7 +120,13 @@ def make_sensor(
 
 
 class LidarEmulator(Emulator):
-    """While open, a `model` is on the port `path`. The other arguments are `make_sensor`'s."""
+    """While open, a LIDAR of this `model` is on a pseudo-terminal that is linked from `path`.
+
+    It keeps the sensor's handshake and pace, and shows the view of a simulated robot, whose room
+    `seed` chooses. With `door_s=` the robot stands before a door of that period. With `room=`,
+    your own function gives the ranges in metres for an array of angles in radians. `faults=` takes
+    a `Faults`. The emulated A3, C1, S1 and S2 have plausible mode tables, not logged ones.
+    """
 
     def __init__(
         self, model: str, path: str | os.PathLike[str], *, seed: int = 0, **settings: Any

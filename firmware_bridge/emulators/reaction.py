@@ -13,7 +13,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import reduce
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ import numpy as np
 
 from firmware_bridge.emulators.terminal import PseudoTerminal
 from firmware_bridge.lidar.device import Lidar
-from firmware_bridge.lidar.protocols.ldrobot import CRC_TABLE
+from firmware_bridge.lidar.protocols.ldrobot import with_crc
 from firmware_bridge.rig.firmware.rig_protocol import Device, Outputs
 from firmware_bridge.rig.link import RigLink
 from rtclock.engine.control_law import ControlLaw
@@ -53,7 +52,7 @@ def _packet(index: int, range_mm: int) -> bytes:
     first, stamp_ms = index * _PACKET_CENTIDEG, index * _PACKET_NS // 10**6 % 30_000
     body = b"T," + struct.pack("<HH", 3600, first % 36_000) + struct.pack("<HB", range_mm, 220) * 12
     body += struct.pack("<HH", (first + _PACKET_CENTIDEG * 11 // 12) % 36_000, stamp_ms)
-    return body + bytes([reduce(lambda crc, byte: CRC_TABLE[crc ^ byte], body, 0)])
+    return with_crc(body)
 
 
 class _Drive(Outputs):
@@ -112,12 +111,11 @@ def obstacle_course(obstacles: int) -> Iterator[tuple[str, Connection]]:
 
 def delays(shown: Changes, changes: Changes) -> Delays:
     times_ns, commanded_m = np.array([each for each in changes if each[1] > 0]).reshape(-1, 2).T
-    return Delays.of(
-        [
-            times_ns[commanded_m < range_m + STEP_MM / 2000].min(initial=np.inf) - written_ns
-            for written_ns, range_m in shown
-        ]
-    )
+    answered_ns = [
+        times_ns[commanded_m < range_m + STEP_MM / 2000].min(initial=np.inf) - written_ns
+        for written_ns, range_m in shown
+    ]
+    return Delays.of(answered_ns)
 
 
 def _nearest(robot: Robot) -> None:

@@ -8,13 +8,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge.emulators.sensor import Floats, Integers, Sensor, packet_bytes
 from firmware_bridge.lidar.protocols import rplidar as wire
-from firmware_bridge.lidar.protocols.rplidar_capsules import (
-    RESTART_FLAG,
-    ULTRA_CODES,
-    ULTRA_DENSE_BASES_MM,
-    ULTRA_NO_RETURN,
-    ULTRA_RANGES_MM,
-)
+from firmware_bridge.lidar.protocols import rplidar_capsules as capsules
 
 _QUALITY = 15
 _HAS_PAYLOAD = 0x80
@@ -55,15 +49,16 @@ def _express_eighths(ranges_mm: Integers) -> Integers:
 
 def _ultra_base(ranges_mm: Integers) -> tuple[Integers, Integers, Integers]:
     """Codes, the ranges that they stand for, and their scales."""
-    level = np.searchsorted(ULTRA_RANGES_MM, ranges_mm, "right") - 1
-    steps = ranges_mm - ULTRA_RANGES_MM[level] >> level
-    return ULTRA_CODES[level] + steps, ULTRA_RANGES_MM[level] + (steps << level), 1 << level
+    level = np.searchsorted(capsules.ULTRA_RANGES_MM, ranges_mm, "right") - 1
+    first_code, first_mm = capsules.ULTRA_CODES[level], capsules.ULTRA_RANGES_MM[level]
+    steps = (ranges_mm - first_mm) >> level
+    return first_code + steps, first_mm + (steps << level), 1 << level
 
 
 def _ultra_difference(ranges_mm: Integers, base_mm: Integers, scale: Integers) -> Integers:
     difference = np.rint((ranges_mm - base_mm) / scale).astype(np.int64)
-    fits = (ranges_mm > 0) & (np.abs(difference) < ULTRA_NO_RETURN)
-    return np.where(fits, difference, ULTRA_NO_RETURN) & 0x3FF
+    fits = (ranges_mm > 0) & (np.abs(difference) < capsules.ULTRA_NO_RETURN)
+    return np.where(fits, difference, capsules.ULTRA_NO_RETURN) & 0x3FF
 
 
 class Rplidar(Sensor):
@@ -173,7 +168,7 @@ class Rplidar(Sensor):
             return self._encode_nodes()
         heads_deg, turn_s = self._sweep(_CAPSULE_POINTS[self._stream])
         angles = np.rint(heads_deg[:, :1] * 64).astype(np.int64) % (360 * 64)
-        angles[0] |= RESTART_FLAG * self._restarted
+        angles[0] |= capsules.RESTART_FLAG * self._restarted
         self._restarted = False
         status = np.zeros((len(angles), 6 * (self._stream == "ultra-dense")))  # And a time.
         body = packet_bytes(
@@ -197,8 +192,8 @@ class Rplidar(Sensor):
             return packet_bytes((self._measure(heads_deg), "<u2"))
         if self._stream == "ultra-dense":
             pairs_mm = self._measure(heads_deg).reshape(count, -1, 2)
-            scales = np.searchsorted(ULTRA_DENSE_BASES_MM, pairs_mm, "right") - 1
-            steps = (pairs_mm - ULTRA_DENSE_BASES_MM[scales]) // (2 + scales)
+            scales = np.searchsorted(capsules.ULTRA_DENSE_BASES_MM, pairs_mm, "right") - 1
+            steps = (pairs_mm - capsules.ULTRA_DENSE_BASES_MM[scales]) // (2 + scales)
             words = np.where(pairs_mm, 8 * _QUALITY << 12, 0) | steps << 2 | scales
             high = words[..., :1] >> 16 | words[..., 1:] >> 16 << 4
             return packet_bytes((words, "<u2"), (high, "u1")).reshape(count, -1)

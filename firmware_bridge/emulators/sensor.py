@@ -24,7 +24,7 @@ _LIMITS = {"flip_rate": 1, "drop_rate": 1, "speed_wander": 0.5}
 
 @dataclass
 class Faults:
-    """All can be changed while an emulator runs. The default is none."""
+    """What goes wrong in a `LidarEmulator`: by default nothing. All can change while it runs."""
 
     flip_rate: float = 0.0  # The chance that a byte has a bit flipped.
     drop_rate: float = 0.0  # The chance that a byte is lost.

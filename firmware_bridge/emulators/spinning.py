@@ -69,16 +69,24 @@ class Ld14p(Ld06):
         return size
 
 
-class Lds01(Sensor):
-    baud, turn_hz, samples_per_s, max_range_m = 230_400, 5.0, 1800.0, 3.5
-    streams_unasked, start_request = False, lds01.START
+class _Unanswering(Sensor):
+    """It starts and stops when it is told to, and acknowledges nothing."""
+
+    streams_unasked, stop_request = False, b""
 
     def _obey(self, requests: bytes) -> int:
-        if requests.startswith(lds01.START) and not self.streaming:
+        if len(requests) < len(self.start_request):
+            return 0
+        if requests.startswith(self.start_request) and not self.streaming:
             self._start()
-        elif requests.startswith(lds01.STOP):
+        elif requests.startswith(self.stop_request):
             self._stop()
         return 1
+
+
+class Lds01(_Unanswering):
+    baud, turn_hz, samples_per_s, max_range_m = 230_400, 5.0, 1800.0, 3.5
+    start_request, stop_request = lds01.START, lds01.STOP
 
     def _encode_turn(self) -> tuple[bytes, float]:
         ranges_mm = self._measure(np.arange(360.0)).reshape(lds01.PACKETS, lds01.POINTS)
@@ -129,19 +137,10 @@ class YdlidarTx8(YdlidarX2):
     samples_per_s, variant = 4000.0, ydlidar.TX8
 
 
-class Lds03(YdlidarX2):
+class Lds03(_Unanswering, YdlidarX2):
     baud, turn_hz, samples_per_s, max_range_m = 230_400, 10.0, 4000.0, 12.0
     variant, packet_points = ydlidar.LDS03, 25
-    streams_unasked, start_request = False, ydlidar.LDS03_START
-
-    def _obey(self, requests: bytes) -> int:
-        if len(requests) < len(self.start_request):
-            return 0
-        if requests.startswith(ydlidar.LDS03_START) and not self.streaming:
-            self._start()
-        elif requests.startswith(ydlidar.LDS03_STOP):
-            self._stop()
-        return 1
+    start_request, stop_request = ydlidar.LDS03_START, ydlidar.LDS03_STOP
 
 
 class YdlidarX4(YdlidarX2):

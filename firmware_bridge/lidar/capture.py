@@ -39,7 +39,11 @@ def read_capture(
     mode: str | None = None,
     samples_per_s: float | None = None,
 ) -> Recording:
-    """All whole scans in a file of raw bytes, timed by the sensor's own clock or rate."""
+    """All whole scans in a file of up to 2 GiB of a sensor's raw bytes, or a hex dump of them.
+
+    RPLIDAR, YDLIDAR and LDS-03 streams carry no time, so they are timed by `samples_per_s`, by
+    default the model's usual rate. The other settings are those of `Lidar`.
+    """
     capture = Capture(model, path, mode)
     decoding = decoder(
         capture.format, yaw_rad=yaw_rad, upside_down=upside_down, samples_per_s=samples_per_s

@@ -8,20 +8,12 @@ from contextlib import contextmanager, suppress
 
 import serial
 
+from firmware_bridge import ports
 from firmware_bridge.lidar.dialogue import Driver, Line, NoAnswerError, Timeouts, log
 from firmware_bridge.lidar.identify import LOOK_ALIKES, describe_bytes
 from firmware_bridge.lidar.models import MODELS
 from firmware_bridge.lidar.station import BACKLOG_BYTES, Station
 from firmware_bridge.lidar.stream import CHUNK_BYTES
-from firmware_bridge.ports import (
-    SETTING_ERRORS,
-    PortBusyError,
-    PortMissingError,
-    await_input,
-    close_port,
-    describe_path,
-    open_port,
-)
 from rtclock.errors import DeviceError
 from rtclock.runtime.settings import LoopSettings
 from rtclock.runtime.timed.realtime import favour_this_thread
@@ -38,11 +30,8 @@ _FIFO_PRIORITY = LoopSettings().priority - 2  # Below the timed thread and the r
 @contextmanager
 def _favoured() -> Iterator[None]:
     """A law reacts no sooner than the reader runs, so it must not queue behind other programs."""
-    policy, parameters, cpus = (
-        os.sched_getscheduler(0),
-        os.sched_getparam(0),
-        os.sched_getaffinity(0),
-    )
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    cpus = os.sched_getaffinity(0)
     favour_this_thread(_FIFO_PRIORITY, None)
     os.sched_setaffinity(0, cpus)  # Pinned, it would share the timed thread's CPU.
     try:
@@ -80,9 +69,9 @@ class Connection:
             try:
                 return self._start()
             except DeviceError as error:
-                if wait_for_port or (was_there and isinstance(error, PortMissingError)):
+                if wait_for_port or (was_there and isinstance(error, ports.PortMissingError)):
                     return self._report(str(error))
-                if not isinstance(error, PortBusyError) or time.monotonic() > deadline_s:
+                if not isinstance(error, ports.PortBusyError) or time.monotonic() > deadline_s:
                     raise
                 time.sleep(self.timeouts.retry_s)
             except OSError:  # It was there a moment ago, and may come back.
@@ -116,7 +105,7 @@ class Connection:
         """Start it again after `rest`. If its port is away, `run` will."""
         try:
             if self.line is not None:
-                with suppress(*SETTING_ERRORS):
+                with suppress(*ports.SETTING_ERRORS):
                     self.line.port.reset_input_buffer()  # Not every sensor obeys a stop.
                 self.line.set_dtr(self.driver.dtr)
                 self._start()
@@ -134,7 +123,7 @@ class Connection:
             self._close_port()  # The name now stands for another device.
         if self.line is None:
             self._target = os.path.realpath(self.path)
-            port = open_port(self.path, self.driver.bauds[0], dtr=self.driver.dtr)
+            port = ports.open_port(self.path, self.driver.bauds[0], dtr=self.driver.dtr)
             self.line = Line(port, self.timeouts, self._stopping)
             self.station.decoder.block["misfit"] = False
         line = self.line
@@ -204,7 +193,7 @@ class Connection:
             nap_s = 0.0 if len(data) >= BACKLOG_BYTES else _PYTHON_NAP_S
             if nap_s and self.station.feed.wants_sectors[0]:
                 time.sleep(_LEAST_NAP_S)
-                await_input(port, _PYTHON_WAKE_S)
+                ports.await_input(port, _PYTHON_WAKE_S)
                 nap_s = 0.0
             if self._stopping.wait(nap_s):
                 return
@@ -219,7 +208,7 @@ class Connection:
     def _close_port(self) -> None:
         line, self.line = self.line, None
         if line is not None:
-            close_port(line.port)
+            ports.close_port(line.port)
 
     def _report(self, problem: str) -> None:
         """Logged once for each outage, however many attempts it takes."""
@@ -232,4 +221,4 @@ class Connection:
 
     @property
     def _name(self) -> str:
-        return f"{MODELS[self.model].title} on {describe_path(self.path)}"
+        return f"{MODELS[self.model].title} on {ports.describe_path(self.path)}"

@@ -13,27 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.lidar import stream
 from firmware_bridge.lidar.models import FORMATS, MODELS, Model, look_up
-from firmware_bridge.lidar.stream import (
-    ANGLE,
-    BEGINS_TURN,
-    CHUNK_BYTES,
-    COLUMNS,
-    DOUBTED,
-    INTENSITY,
-    MARK,
-    MAX_PACKET_BYTES,
-    MAX_POINTS,
-    NOTES_BYTES,
-    RANGE,
-    STREAM,
-    TIME,
-    add_point,
-    begin_turn,
-    decode_chunk,
-    metres,
-    move_head,
-)
+from firmware_bridge.lidar.stream import CHUNK_BYTES, COLUMNS, MAX_POINTS, STREAM
 from rtclock.errors import InputError, check_number, require_extra
 from rtclock.primitives.block import Block, Bytes
 from rtclock.primitives.jit import entry_point, kernel
@@ -86,26 +68,26 @@ class Points:
     @property
     def angles_rad(self) -> Rows:
         """Counter-clockwise from the front, in [0, 2 pi)."""
-        return self._rows[:, ANGLE]
+        return self._rows[:, stream.ANGLE]
 
     @property
     def ranges_m(self) -> Rows:
         """inf is no return, and NaN a failed measurement. A Hokuyo also tells -inf (too near)."""
-        return self._rows[:, RANGE]
+        return self._rows[:, stream.RANGE]
 
     @property
     def intensities(self) -> Rows:
         """In the sensor's own units, or NaN if it sends none."""
-        return self._rows[:, INTENSITY]
+        return self._rows[:, stream.INTENSITY]
 
     @property
     def times_s(self) -> Rows:
         """By the sensor's clock or sample rate, from the start of the stream. They always rise."""
-        return self._rows[:, TIME]
+        return self._rows[:, stream.TIME]
 
     @property
     def begins_turn(self) -> NDArray[np.bool_]:
-        return self._rows[:, MARK].astype(np.int64) & BEGINS_TURN != 0
+        return self._rows[:, stream.MARK].astype(np.int64) & stream.BEGINS_TURN != 0
 
     @property
     def doubted(self) -> NDArray[np.bool_]:
@@ -116,18 +98,18 @@ class Points:
         drops 7%, which would leave parts of real walls unknown.
         LDS-03: within 0.15 m, and no stronger than 65. YDLIDAR: under the model's minimum range.
         """
-        return self._rows[:, MARK].astype(np.int64) & DOUBTED != 0
+        return self._rows[:, stream.MARK].astype(np.int64) & stream.DOUBTED != 0
 
 
 @kernel
-def _decode(stream: Bytes, data: Bytes, rows: Rows) -> int:
+def _decode(block: Bytes, data: Bytes, rows: Rows) -> int:
     """Returns the number of points, or -1. Those of the last chunk also stay in the stream."""
-    s = header(stream, STREAM)
+    s = header(block, STREAM)
     count = 0
     for start in range(0, data.size, CHUNK_BYTES):
         chunk = data[start : start + CHUNK_BYTES]
         copy_bytes(view(s.data)[s.end :], chunk)
-        if not decode_chunk(s, chunk.size):
+        if not stream.decode_chunk(s, chunk.size):
             return -1
         copy_bytes(rows[count:], view(s.rows)[: s.count])
         count += s.count
@@ -152,8 +134,8 @@ class Decoder:
     ) -> None:
         self.block = Block(
             STREAM,
-            notes=NOTES_BYTES,
-            data=MAX_PACKET_BYTES + CHUNK_BYTES,
+            notes=stream.NOTES_BYTES,
+            data=stream.MAX_PACKET_BYTES + CHUNK_BYTES,
             rows=(MAX_POINTS, COLUMNS),
             yaw_deg=math.degrees(check_number("yaw_rad", yaw_rad) % math.tau),
             direction=1.0 if upside_down else -1.0,
@@ -215,9 +197,9 @@ class Decoder:
 
 
 @kernel
-def _add_points(stream: Bytes, measurements: Rows, sense: float) -> None:
+def _add_points(block: Bytes, measurements: Rows, sense: float) -> None:
     """Rows of clockwise degrees, millimetres, quality and turns a second."""
-    s = header(stream, STREAM)
+    s = header(block, STREAM)
     s.count = 0
     for index in range(min(len(measurements), len(view(s.rows)))):
         row = measurements[index]
@@ -226,9 +208,9 @@ def _add_points(stream: Bytes, measurements: Rows, sense: float) -> None:
         # Timed by how far the head went, which also covers lost packets.
         s.sample_s = max(step_deg, _LEAST_STEP_DEG) / (360.0 * max(row[3], _SLOWEST_HZ))
         s.lost = False
-        if move_head(s, head_deg):
-            begin_turn(s)
-        add_point(s, row[0], metres(row[1]), row[2])
+        if stream.move_head(s, head_deg):
+            stream.begin_turn(s)
+        stream.add_point(s, row[0], stream.metres(row[1]), row[2])
     s.points += s.count
 
 

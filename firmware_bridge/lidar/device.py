@@ -225,9 +225,8 @@ class Lidar:
         Without a time-out, a sensor that has never worked is given `Timeouts.start_s`, and one
         that has is waited for until it is back.
         """
-        scan = self._wait(
-            math.inf if timeout_s is None else check_number("timeout_s", timeout_s, 0)
-        )
+        timeout_s = math.inf if timeout_s is None else check_number("timeout_s", timeout_s, 0)
+        scan = self._wait(timeout_s)
         if scan is None:
             raise DeviceError(f"No scan from {self.port}: {self.health()}")
         return scan
@@ -254,6 +253,7 @@ class Lidar:
 
     @property
     def state(self) -> State:
+        """It is "stale" after 2.5 turns without one, and "no returns" after five blind turns."""
         block = self._station.block
         if self.finished:
             return "finished"
@@ -282,18 +282,17 @@ class Lidar:
             return "ok"
         if state == "no returns":
             return "no returns: the sensor turns but sees nothing. Check its window and its power."
-        return (
-            f"{state}: {self._problem}"
-            if self._problem and state not in ("paused", "finished")
-            else state
-        )
+        problem = "" if state in ("paused", "finished") else self._problem
+        return f"{state}: {problem}" if problem else state
 
     @property
     def feed(self) -> ScanFeed:
+        """The ring of scans that a Loop reads."""
         return self._station.feed
 
     @property
     def finished(self) -> bool:
+        """Whether it is closed, or its capture has ended."""
         thread = self._thread
         ended = thread is None or not thread.is_alive()
         return self._closed or (ended and not self._paused and thread is self._thread)

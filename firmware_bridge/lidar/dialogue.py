@@ -24,6 +24,8 @@ _LONGEST_TIMEOUT_S = 86_400
 
 @dataclass(frozen=True)
 class Timeouts:
+    """How many seconds a `Lidar` waits for each thing."""
+
     start_s: float = 8.0  # From the start command to the first turn.
     stall_s: float = 2.0  # Without a turn, before the sensor is started again.
     reply_s: float = 0.4
@@ -139,15 +141,6 @@ class Driver:
     def stop(self, line: Line) -> None:
         pass
 
-    def streams_when_started(self, line: Line, heads: Sequence[bytes], body_size: int) -> bool:
-        """The answer of a sensor that acknowledges nothing: packets that begin with `heads`."""
-        line.unread.clear()
-        self.start(line)
-        try:
-            return all(line.expect(head, body_size, line.timeouts.reset_s) for head in heads)
-        finally:
-            self.stop(line)
-
     def find_baud(self, line: Line) -> None:
         """Leave the port at the rate where the sensor answers, which is tried first next time."""
         for baud in [*self.bauds] * _SEARCH_ROUNDS:
@@ -160,3 +153,29 @@ class Driver:
     def halt_motor(self, line: Line) -> None:
         line.set_dtr(not self.dtr)
         keep_dtr_after_close(line.port)
+
+
+class UnansweringDriver(Driver):
+    """For a sensor that starts and stops when it is told to, but acknowledges nothing."""
+
+    can_stop = True
+    start_request: bytes
+    stop_request: bytes
+    heads: Sequence[bytes]  # How three packets in a row begin.
+    body_size: int  # The bytes that follow each head.
+
+    def answers(self, line: Line) -> bool:
+        line.unread.clear()
+        self.start(line)
+        try:
+            wait_s = line.timeouts.reset_s
+            return all(line.expect(head, self.body_size, wait_s) for head in self.heads)
+        finally:
+            self.stop(line)
+
+    def start(self, line: Line) -> Started:
+        line.send(self.start_request)
+        return Started(self.decoder)
+
+    def stop(self, line: Line) -> None:
+        line.send(self.stop_request)

@@ -82,6 +82,7 @@ def probe(port: str | os.PathLike[str], timeouts: Timeouts | None = None) -> str
 
     An LD19 cannot be told from an LD06, nor an X3 from an X2 but by its speed; each pair is read
     the same way. Raises DeviceError for a sensor that could be either of two that are not.
+    A silent port takes about 18 s.
     """
     bauds = list(dict.fromkeys(model.bauds[0] for model in MODELS.values()))
     with open_port(port, bauds[0]) as opened:

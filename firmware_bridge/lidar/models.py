@@ -1,5 +1,8 @@
 """The sensors and wire formats that are known. A new one is a file in protocols/ and a row here.
 
+The file's `parse` checks one packet and hands its points to `add_point`, and its `Driver` sends any
+commands. Framing, binning and reconnection are shared, and lds01.py is a whole example.
+
 The formats are those of the makers' own drivers: Slamtec's rplidar_sdk; LDROBOT's ldlidar_stl_sdk
 and ldlidar_sdk; YDLidar-SDK; Hokuyo's urg_library; and ROBOTIS's hls_lfcd_lds_driver,
 coin_d4_driver and ld08_driver. That last lengthens an LDS-02's ranges by about 1%; here they stay
@@ -11,14 +14,8 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from firmware_bridge.lidar.dialogue import Driver
-from firmware_bridge.lidar.protocols import (
-    hokuyo,
-    ldrobot,
-    lds01,
-    rplidar_capsules,
-    rplidar_nodes,
-    ydlidar,
-)
+from firmware_bridge.lidar.protocols import hokuyo, ldrobot, lds01, rplidar_nodes, ydlidar
+from firmware_bridge.lidar.protocols import rplidar_capsules as capsules
 from firmware_bridge.lidar.protocols.rplidar import RplidarDriver
 from rtclock.errors import InputError
 
@@ -54,7 +51,7 @@ _YDLIDAR = partial(Format, ydlidar.parse, 2)
 _TRIANGULATING_YDLIDAR = partial(
     _YDLIDAR, disorder_deg=_PARALLAX_DEG, no_return_deg=ydlidar.FAR_DEG, nearest_mm=100
 )
-_CAPSULES = partial(Format, rplidar_capsules.parse)
+_CAPSULES = partial(Format, capsules.parse)
 
 FORMATS = {
     "ld06": _LDROBOT(4500),
@@ -69,10 +66,10 @@ FORMATS = {
     "lds03": _YDLIDAR(4000, ydlidar.LDS03),
     "hokuyo": Format(hokuyo.parse, 2, 10_240, counter_clockwise=True),
     "rplidar-standard": Format(rplidar_nodes.parse, 5, 2000, 0, _PARALLAX_DEG),
-    "rplidar-express": _CAPSULES(84 / 32, 4000, rplidar_capsules.EXPRESS, _PARALLAX_DEG),
-    "rplidar-ultra": _CAPSULES(132 / 96, 8000, rplidar_capsules.ULTRA, _PARALLAX_DEG),
-    "rplidar-dense": _CAPSULES(84 / 40, 0, rplidar_capsules.DENSE),
-    "rplidar-ultra-dense": _CAPSULES(170 / 64, 0, rplidar_capsules.ULTRA_DENSE),
+    "rplidar-express": _CAPSULES(84 / 32, 4000, capsules.EXPRESS, _PARALLAX_DEG),
+    "rplidar-ultra": _CAPSULES(132 / 96, 8000, capsules.ULTRA, _PARALLAX_DEG),
+    "rplidar-dense": _CAPSULES(84 / 40, 0, capsules.DENSE),
+    "rplidar-ultra-dense": _CAPSULES(170 / 64, 0, capsules.ULTRA_DENSE),
 }
 
 _RPLIDAR_FORMATS = tuple(name for name in FORMATS if name.startswith("rplidar"))

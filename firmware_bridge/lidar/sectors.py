@@ -17,17 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from firmware_bridge.lidar.stream import (
-    ANGLE,
-    BREAKS_TURN,
-    DOUBTED,
-    ENDS_SCAN,
-    INTENSITY,
-    MARK,
-    MAX_BACKSTEP_DEG,
-    RANGE,
-    TIME,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.stream import ANGLE, INTENSITY, MARK, RANGE, TIME
 from rtclock.feed import publish_sectors
 from rtclock.primitives.block import Block, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper
@@ -51,7 +42,7 @@ for _shared in clean_range, fill_between_samples, keep_nearest, nearest_beam:
 @helper
 def clean_point(s: Record, row: Floats) -> tuple[float, float, float]:
     """The direction, range and label with which a point of the stream `s` is binned."""
-    range_m, doubted = clean_range(row[RANGE], 0.0, math.inf), int(row[MARK]) & DOUBTED
+    range_m, doubted = clean_range(row[RANGE], 0.0, math.inf), int(row[MARK]) & stream.DOUBTED
     if math.isnan(range_m):
         return row[ANGLE], 0.0 if doubted else _FAILED_M, UNKNOWN
     if doubted:
@@ -72,7 +63,7 @@ def fill_holes(ranges_m: Ranges, labels: Ranges, step_beams: float, first: Any, 
     return fill_between_samples(ranges_m, step_beams, first, count)
 
 
-_MAX_BACKSTEP_RAD = math.radians(MAX_BACKSTEP_DEG)
+_MAX_BACKSTEP_RAD = math.radians(stream.MAX_BACKSTEP_DEG)
 _LONGEST_WAIT_S = 0.03  # Across a longer gap, a beam that still waits is no longer fresh.
 _NOWHERE = -(2**62)
 
@@ -190,11 +181,11 @@ def publish_points(w: Record, s: Record, sectors: Bytes, clock_offset_ns: int) -
     w.sense, w.disorder_rad = s.sense, s.disorder_rad
     for index in range(s.count):
         row = view(s.rows)[index]
-        if int(row[MARK]) & BREAKS_TURN:
+        if int(row[MARK]) & stream.BREAKS_TURN:
             w.time_s = -math.inf
         angle_rad, range_m, label = clean_point(s, row)
         _take_point(w, sectors, angle_rad, range_m, label, row[TIME])
         w.stamp_ns = max(w.stamp_ns, clock_offset_ns + int(row[TIME] * 1e9))
-        if int(row[MARK]) & ENDS_SCAN:
+        if int(row[MARK]) & stream.ENDS_SCAN:
             _settle(w, sectors, w.front + 1)
     _send(w, sectors)

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.lidar import stream
 from firmware_bridge.lidar.decoding import Counters, Decoder, decoder
 from firmware_bridge.lidar.dialogue import SAMPLE_BYTES
 from firmware_bridge.lidar.models import FORMATS, MODELS
@@ -22,19 +23,7 @@ from firmware_bridge.lidar.sectors import (
     new_sweep,
     publish_points,
 )
-from firmware_bridge.lidar.stream import (
-    BEGINS_TURN,
-    BREAKS_TURN,
-    CHUNK_BYTES,
-    COLUMNS,
-    ENDS_SCAN,
-    MARK,
-    STREAM,
-    TIME,
-    decode_chunk,
-    interrupt,
-    judge_rate,
-)
+from firmware_bridge.lidar.stream import BEGINS_TURN, BREAKS_TURN, CHUNK_BYTES, ENDS_SCAN, STREAM
 from rtclock.errors import check_integer
 from rtclock.feed import ScanFeed
 from rtclock.primitives import libc
@@ -106,7 +95,7 @@ def _time_samples(t: Record, s: Record, now_ns: int) -> None:
     if not t.timed_ns:
         t.timed_ns, t.timed_points = now_ns, s.points
     elif t.timed_ns > 0 and now_ns - t.timed_ns > _TIMING_NS:
-        judge_rate(s, (s.points - t.timed_points) * 1e9 / (now_ns - t.timed_ns))
+        stream.judge_rate(s, (s.points - t.timed_points) * 1e9 / (now_ns - t.timed_ns))
         t.timed_ns = -1
 
 
@@ -163,15 +152,15 @@ def _assemble(
             publish_points(w, s, sectors, t.clock_offset_ns)
     for index in range(s.count):
         row = view(s.rows)[index]
-        mark = int(row[MARK])
+        mark = int(row[stream.MARK])
         if mark & (BEGINS_TURN | BREAKS_TURN):
-            published |= _finish_turn(t, feed, row[TIME], mark & ~ENDS_SCAN, now_ns)
+            published |= _finish_turn(t, feed, row[stream.TIME], mark & ~ENDS_SCAN, now_ns)
         angle_rad, range_m, label = clean_point(s, row)
         keep_point(view(t.ranges_m), view(t.labels), nearest_beam(angle_rad, beams), range_m, label)
         t.turn_points += 1
         ring_write(points, now_ns, row)
         if mark & ENDS_SCAN:
-            published |= _finish_turn(t, feed, row[TIME], mark & ENDS_SCAN, now_ns)
+            published |= _finish_turn(t, feed, row[stream.TIME], mark & ENDS_SCAN, now_ns)
     t.read_ns, t.points_ns = now_ns, now_ns if s.count else t.points_ns
     return published
 
@@ -182,7 +171,7 @@ def _note_arrival(station: Bytes, chunk: Bytes, silence_ns: int) -> None:
     copy_bytes(view(t.sample)[t.sampled :], chunk)
     t.sampled = min(t.sampled + chunk.size, SAMPLE_BYTES)
     if silence_ns > _SILENCE_NS:
-        interrupt(header(view(t.stream), STREAM), silence_ns / 1e9)
+        stream.interrupt(header(view(t.stream), STREAM), silence_ns / 1e9)
 
 
 @long_kernel
@@ -213,7 +202,7 @@ def _pump(
         silence_ns = now_ns - t.read_ns
         if count > 0:
             _note_arrival(station, chunk[:count], silence_ns)
-            if not decode_chunk(s, count):
+            if not stream.decode_chunk(s, count):
                 break
             if _assemble(station, feed, sectors, points, disconnected, now_ns):
                 write_bytes(bell_fd, view(t.sample)[:1])
@@ -243,7 +232,7 @@ class Station:
         beams = check_integer("beams", beams, 1, MAX_BEAMS)
         self.decoder = decoder
         self.feed = ScanFeed(full_circle(beams), sectors=sectors, spin=decoder.spin)
-        self.points = Ring(POINTS_KEPT, np.dtype((np.float64, (COLUMNS,))))
+        self.points = Ring(POINTS_KEPT, np.dtype((np.float64, (stream.COLUMNS,))))
         self.intensities = Ring(self.feed.capacity, self.feed.dtype)
         self.block = Block(
             STATION,

@@ -5,17 +5,10 @@ import os
 import random
 import time
 from collections import Counter
-from typing import Any, Protocol
+from typing import Any
 
 from firmware_bridge.emulators.terminal import Emulator
-from firmware_bridge.rig.firmware.rig_protocol import (
-    ACTION_OUTPUTS,
-    DISCRIMINATION,
-    FIXED_INTERVAL,
-    FULL_SCALE,
-    Device,
-    Outputs,
-)
+from firmware_bridge.rig.firmware import rig_protocol as wire
 from firmware_bridge.rig.firmware.rig_settings import ACT_ANSWER_MS, TRIAL_ANSWER_MS
 from firmware_bridge.rig.state import CUES
 from rtclock.errors import InputError, check_integer, check_number
@@ -32,21 +25,10 @@ _RESPONSE_MS = 1000
 _ANSWERS = {"short": int(Action.SHORT), "long": int(Action.LONG)}
 
 
-class Apparatus(Protocol):
-    counts: dict[str, int]
-    task: int
-
-    def advance(self, device: Device, now_ms: int) -> float:
-        """Do what is due, and return when more will be."""
-
-    def respond(self, output: str) -> float | None:
-        """The reward for a pulse on an output of its task, or None if it must not be learned."""
-
-
 class Trials:
     """Pause, tone, interval, tone; then an answer or a time-out."""
 
-    task = DISCRIMINATION
+    task = wire.DISCRIMINATION
 
     def __init__(self, task: DiscriminationTask, seed: int) -> None:
         self.counts = {"trials": 0, "answered": 0, "correct": 0}
@@ -57,7 +39,8 @@ class Trials:
         self._trial = draw_trial(self._block.bytes)
         judge(task.build(seed).bytes, *self._trial, 0)  # Compiles now, not during a trial.
 
-    def advance(self, device: Device, now_ms: int) -> float:
+    def advance(self, device: wire.Device, now_ms: int) -> float:
+        """Do what is due, and return when more will be."""
         if self._due_ms is None or not device.session:
             self._tones, self._due_ms = 0, now_ms + self._pause_ms
         elif now_ms >= self._due_ms:
@@ -75,6 +58,7 @@ class Trials:
         return self._due_ms if device.session else math.inf
 
     def respond(self, output: str) -> float | None:
+        """The reward for a pulse on this output, or None if it must not be learned from."""
         if self._tones != 2:
             return None
         self._tones, self._due_ms = 0, None
@@ -88,7 +72,7 @@ class Trials:
 class Feeder:
     """A fixed-interval schedule, in steps of a millisecond."""
 
-    task = FIXED_INTERVAL
+    task = wire.FIXED_INTERVAL
 
     def __init__(self, task: FixedIntervalTask, seed: int) -> None:
         self._block = task.build(_MILLISECOND_S, seed)
@@ -98,7 +82,7 @@ class Feeder:
         interval_advance(spare, 1)
         interval_collect(spare)
 
-    def advance(self, device: Device, now_ms: int) -> float:
+    def advance(self, device: wire.Device, now_ms: int) -> float:
         if now_ms > self._now_ms:
             interval_advance(self._block.bytes, now_ms - self._now_ms)
             self._now_ms = now_ms
@@ -119,7 +103,7 @@ _TASKS: dict[str, list[type[Task]]] = {
     "fixed-interval": [FixedIntervalTask],
     "both": [DiscriminationTask, FixedIntervalTask],
 }
-_OUTPUT_TASKS = {name: task for (task, _), name in ACTION_OUTPUTS.items()}
+_OUTPUT_TASKS = {name: task for (task, _), name in wire.ACTION_OUTPUTS.items()}
 _LONGEST_WAIT_MS = 10
 
 
@@ -130,7 +114,7 @@ def damage(line: bytes, rng: random.Random) -> bytes:
     return rng.choice([b"", line * 2, line[:at], flipped, rng.randbytes(at) + line])
 
 
-class _Outputs(Outputs):
+class _Outputs(wire.Outputs):
     def __init__(self) -> None:
         self.fresh: list[str] = []
         self.levels: dict[int, float] = {}
@@ -140,15 +124,16 @@ class _Outputs(Outputs):
         return True
 
     def drive(self, channel: int, value: int) -> None:
-        self.levels[channel] = value / FULL_SCALE
+        self.levels[channel] = value / wire.FULL_SCALE
 
     def make_safe(self) -> None:
         self.levels.clear()
 
 
 class RigEmulator(Emulator):
-    """While open, plays `task` (a name or a specification) on a port that is linked from `path`.
+    """While open, a rig that plays `task` is on a pseudo-terminal that is linked from `path`.
 
+    The task is "discrimination", "fixed-interval", "both", or one's specification.
     A share `error_rate` of the lines, each way, are damaged. It runs the firmware's protocol code,
     and stops scheduling trials when the host sends tones or rewards.
     """
@@ -169,7 +154,7 @@ class RigEmulator(Emulator):
         self.task = tasks[0]
         self._error_rate = check_number("error_rate", error_rate, 0, 1)
         self._rng = random.Random(check_integer("seed", seed))
-        self._apparatus: list[Apparatus] = [
+        self._apparatus: list[Trials | Feeder] = [
             Trials(each, seed) if isinstance(each, DiscriminationTask) else Feeder(each, seed)
             for each in tasks
         ]
@@ -183,7 +168,7 @@ class RigEmulator(Emulator):
     def restart(self) -> None:
         """Reset the board. The task that it is wired to carries on."""
         with self._lock:
-            self._device = Device(self._outputs, TRIAL_ANSWER_MS, ACT_ANSWER_MS)
+            self._device = wire.Device(self._outputs, TRIAL_ANSWER_MS, ACT_ANSWER_MS)
             for which, on in self._cues.items():
                 self._device.cue(which, on, self._now_ms())
 
@@ -237,7 +222,7 @@ class RigEmulator(Emulator):
         reward = judge.respond(output) if judge and not is_led else 0.0
         if reward is None:
             self._device.void_action(now_ms, (task,))
-        self._device.answer(round((reward or 0) * FULL_SCALE), now_ms, (task,))
+        self._device.answer(round((reward or 0) * wire.FULL_SCALE), now_ms, (task,))
 
     def _carry(self, line: bytes) -> bytes:
         return damage(line, self._rng) if self._rng.random() < self._error_rate else line

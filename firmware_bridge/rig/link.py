@@ -9,26 +9,12 @@ from contextlib import suppress
 import serial
 from typing_extensions import Self
 
-from firmware_bridge.ports import (
-    MAX_BAUD,
-    SETTING_ERRORS,
-    PortMissingError,
-    close_port,
-    open_port,
-    write_what_fits,
-)
+from firmware_bridge import ports
+from firmware_bridge.rig import state
 from firmware_bridge.rig.firmware.rig_protocol import QUEUE_LINES, VERSION
 from firmware_bridge.rig.receiving import receive, report_loss
 from firmware_bridge.rig.sending import has_work, make_safe, send, take_commands
-from firmware_bridge.rig.state import (
-    INBOX_BYTES,
-    LINK,
-    MAX_COUNT,
-    NS_PER_MS,
-    LinkCounters,
-    end_session,
-    link_block,
-)
+from firmware_bridge.rig.state import LINK, NS_PER_MS, LinkCounters, end_session, link_block
 from rtclock.errors import DeviceError, InputError, check_integer, check_number
 from rtclock.events import EVENT
 from rtclock.primitives import libc
@@ -40,12 +26,18 @@ from rtclock.primitives.ring import Ring
 from rtclock.runtime.links import new_wake_fd
 from rtclock.runtime.settings import LoopSettings
 
+MIN_BAUD = 38_400  # Below it, a lost tone could not be resent in time.
 UNPLUGGED = -1  # in place of a count of bytes
 FINISHED = -1  # in place of a time to wait
 
 _SILENCE_NS = 1000 * NS_PER_MS
 _FAREWELL_NS = 200 * NS_PER_MS
 _BUSY_WAIT_MS, _IDLE_WAIT_MS = 1, 50
+_EVENTS, _COMMANDS = 256, 8192
+_FIFO_PRIORITY = LoopSettings().priority - 1  # just below the timed thread
+_RETRY_S = 0.2
+_POLL_S = 0.002
+_COMPLAINT_NS = 5_000_000_000
 
 
 @kernel
@@ -59,7 +51,8 @@ def exchange(block: Bytes, events: Bytes, commands: Bytes, count: int, now_ns: i
         end_session(s)
     receive(s, count, events, now_ns)
     oldest_ns = view(s.queued_ns)[(s.acked + 1) % QUEUE_LINES] if s.queued > s.acked else now_ns
-    if now_ns - min(s.heard_ns, oldest_ns) > _SILENCE_NS or max(s.queued, s.received) > MAX_COUNT:
+    is_silent = now_ns - min(s.heard_ns, oldest_ns) > _SILENCE_NS
+    if is_silent or max(s.queued, s.received) > state.MAX_COUNT:
         end_session(s)
     take_commands(s, commands, now_ns)
     if load_acquire(s, "stop") and not s.end_ns:
@@ -90,15 +83,6 @@ def serve_port(block: Bytes, events: Bytes, commands: Bytes, fd: int, wake_fd: i
             write_bytes(fd, view(s.outbox)[: s.outbox_size])
 
 
-MIN_BAUD = 38_400  # Below it, a lost tone could not be resent in time.
-
-_EVENTS, _COMMANDS = 256, 8192
-_FIFO_PRIORITY = LoopSettings().priority - 1  # just below the timed thread
-_RETRY_S = 0.2
-_POLL_S = 0.002
-_COMPLAINT_NS = 5_000_000_000
-
-
 class RigLink:
     """Carries a Loop's commands to the rig on `port`, and the rig's events back.
 
@@ -122,13 +106,12 @@ class RigLink:
         compiled: bool = True,
     ) -> None:
         self.port = os.fspath(port)
-        self.baud = check_integer("baud", baud, MIN_BAUD, MAX_BAUD)
+        self.baud = check_integer("baud", baud, MIN_BAUD, ports.MAX_BAUD)
         self.events, self.commands = Ring(_EVENTS, EVENT), Ring(_COMMANDS, EVENT)
         self._wait_s = check_number("wait_s", wait_s, 0)
         self._compiled = compiled and libc.AVAILABLE
-        self._block = link_block(
-            baud, check_number("max_tone_delay_s", max_tone_delay_s, 0.001, 10)
-        )
+        max_tone_delay_s = check_number("max_tone_delay_s", max_tone_delay_s, 0.001, 10)
+        self._block = link_block(baud, max_tone_delay_s)
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._port_trouble = ""
@@ -149,6 +132,7 @@ class RigLink:
         return LinkCounters(*self._block["counters"].item())
 
     def health(self) -> str:
+        """What is wrong, with its remedy, or just "ok"."""
         block, recent_ns = self._block, max(0, time.monotonic_ns() - _COMPLAINT_NS)
         if not (self._thread and self._thread.is_alive()):
             return "closed"
@@ -160,16 +144,15 @@ class RigLink:
             return "tones arrive too late to time" if block["late_tone_ns"] > recent_ns else "ok"
         if block["rig_version"] not in (0, VERSION):
             return f"the rig speaks version {block['rig_version']}, not {VERSION}: flash it again"
-        return (
-            self._port_trouble
-            or f"no answer: check the firmware, and that it uses {self.baud} baud"
-        )
+        silence = f"no answer: check the firmware, and that it uses {self.baud} baud"
+        return self._port_trouble or silence
 
     def open(self) -> Self:
+        """Open the port and wait for the rig, as `with` does."""
         if self._thread:
             raise InputError(f"The link on {self.port} is already open.")
         compile_link(self._compiled)
-        port = open_port(self.port, self.baud)
+        port = ports.open_port(self.port, self.baud)
         self._block["stop"] = self._block["end_ns"] = 0
         self._block["commands_seen"] = self.commands.written
         self._stopping.clear()
@@ -216,10 +199,10 @@ class RigLink:
             if port:
                 self._port_trouble = ""
                 try:
-                    with suppress(*SETTING_ERRORS):
+                    with suppress(*ports.SETTING_ERRORS):
                         self._serve(port)
                 finally:
-                    close_port(port)
+                    ports.close_port(port)
                 self._port_trouble = "unplugged"
             self._exchange(UNPLUGGED)
             if self._stopping.wait(_RETRY_S):
@@ -228,9 +211,10 @@ class RigLink:
 
     def _reopen(self) -> serial.Serial | None:
         try:
-            return open_port(self.port, self.baud)
+            return ports.open_port(self.port, self.baud)
         except DeviceError as error:
-            self._port_trouble = "unplugged" if isinstance(error, PortMissingError) else str(error)
+            is_missing = isinstance(error, ports.PortMissingError)
+            self._port_trouble = "unplugged" if is_missing else str(error)
             return None
 
     def _exchange(self, count: int) -> int:
@@ -247,10 +231,10 @@ class RigLink:
         port.timeout = _POLL_S
         wait_ms = 0
         while wait_ms != FINISHED:
-            data = port.read(min(max(1, port.in_waiting), INBOX_BYTES))
+            data = port.read(min(max(1, port.in_waiting), state.INBOX_BYTES))
             block["inbox"][: len(data)] = memoryview(data)
             wait_ms = self._exchange(len(data))
-            write_what_fits(port, block["outbox"][: block["outbox_size"]].tobytes())
+            ports.write_what_fits(port, block["outbox"][: block["outbox_size"]].tobytes())
 
 
 def compile_link(compiled: bool = libc.AVAILABLE) -> None:

@@ -1,23 +1,8 @@
 """From commands to bytes, no faster than the line and the rig take them. `s` is the LINK header."""
 
-from firmware_bridge.rig.firmware.rig_protocol import (
-    COMMAND_LIFE_MS,
-    FULL_SCALE,
-    QUEUE_LINES,
-    RESEND_MS,
-    STATUS_MS,
-    VERSION,
-)
-from firmware_bridge.rig.state import (
-    LINE,
-    LINE_WORDS,
-    NS_PER_MS,
-    OUTPUT_CHANNELS,
-    Kind,
-    byte_ns,
-    format_line,
-    rig_time_ms,
-)
+from firmware_bridge.rig import state
+from firmware_bridge.rig.firmware import rig_protocol as wire
+from firmware_bridge.rig.state import LINE, LINE_WORDS, NS_PER_MS, OUTPUT_CHANNELS, Kind
 from rtclock.events import EVENT, Command
 from rtclock.primitives.block import Bytes, Record
 from rtclock.primitives.jit import helper
@@ -25,18 +10,17 @@ from rtclock.primitives.memory import header, stack_record, view
 from rtclock.primitives.ring import GONE, ring_oldest, ring_read, ring_written
 
 _MAX_BACKLOG_NS = 15 * NS_PER_MS  # in the port, where SAFE cannot overtake it
-_OUTPUT_SPACING = 2  # Outputs take at most half of the line...
-_OUTPUT_BURST_NS = (
-    25 * NS_PER_MS
-)  # ...but may run this far ahead, so that a lone change never waits.
+# Outputs take at most half of the line, but may run ahead, so that a lone change never waits.
+_OUTPUT_SPACING, _OUTPUT_BURST_NS = 2, 25 * NS_PER_MS
 _REPEAT_NS = 50 * NS_PER_MS  # Sooner than this, an unchanged value is not sent again.
+_RESEND_NS = wire.RESEND_MS * NS_PER_MS
 _LOOP_GONE_NS = 300 * NS_PER_MS
 _LARGEST_REWARD = 1000.0
 
 
 @helper
 def _queued(s: Record, seq: int) -> Record:
-    return header(view(s.queue)[seq % QUEUE_LINES], LINE)
+    return header(view(s.queue)[seq % wire.QUEUE_LINES], LINE)
 
 
 @helper
@@ -45,7 +29,7 @@ def _enqueue(s: Record, kind: int, command: Record, value: int, stamp_ns: int) -
     line = _queued(s, s.queued)
     line.kind, line.seq = kind, s.queued
     line.channel, line.number, line.value = command.channel, command.number, value
-    view(s.queued_ns)[s.queued % QUEUE_LINES] = stamp_ns
+    view(s.queued_ns)[s.queued % wire.QUEUE_LINES] = stamp_ns
 
 
 @helper
@@ -69,12 +53,12 @@ def make_safe(s: Record, now_ns: int) -> None:
 
 @helper
 def _thousandths(value: float, largest: float) -> int:
-    return round(min(max(value, -largest), largest) * FULL_SCALE) if value == value else 0
+    return round(min(max(value, -largest), largest) * wire.FULL_SCALE) if value == value else 0
 
 
 @helper
 def _take_command(s: Record, command: Record, stamp_ns: int, now_ns: int) -> None:
-    usable = s.connected and now_ns - stamp_ns <= COMMAND_LIFE_MS * NS_PER_MS
+    usable = s.connected and now_ns - stamp_ns <= wire.COMMAND_LIFE_MS * NS_PER_MS
     if command.kind == Command.SAFE:
         make_safe(s, now_ns)
     elif command.kind == Command.OUTPUT:
@@ -94,7 +78,7 @@ def _take_command(s: Record, command: Record, stamp_ns: int, now_ns: int) -> Non
             for channel in range(OUTPUT_CHANNELS):
                 if s.outputs_used >> channel & 1 and view(s.outputs)[channel] == 0:
                     view(s.output_ns)[channel] = now_ns
-    elif not usable or s.queued - s.acked == QUEUE_LINES:
+    elif not usable or s.queued - s.acked == wire.QUEUE_LINES:
         s.counters.dropped_commands += 1
         s.owes_lost = True
     else:
@@ -125,9 +109,9 @@ def take_commands(s: Record, commands: Bytes, now_ns: int) -> None:
 def _send(s: Record, line: Record, stamp_ns: int, now_ns: int) -> int:
     """Returns how long the line will take."""
     line.session, line.ack = s.session, s.received
-    line.time_ms = rig_time_ms(s, stamp_ns) if s.connected else 0
-    end = format_line(header(line, LINE_WORDS), view(s.outbox), s.outbox_size)
-    duration_ns = (end - s.outbox_size) * byte_ns(s)
+    line.time_ms = state.rig_time_ms(s, stamp_ns) if s.connected else 0
+    end = state.format_line(header(line, LINE_WORDS), view(s.outbox), s.outbox_size)
+    duration_ns = (end - s.outbox_size) * state.byte_ns(s)
     s.outbox_size, s.owes_ack = end, False
     s.line_free_ns = max(s.line_free_ns, now_ns) + duration_ns
     return duration_ns
@@ -142,8 +126,8 @@ def _has_room(s: Record, now_ns: int) -> bool:
 def _send_queued(s: Record, now_ns: int) -> None:
     """The oldest again if it is overdue, then those not yet sent."""
     for seq in range(s.acked + 1, s.queued + 1):
-        place, is_new = seq % QUEUE_LINES, seq > s.sent
-        overdue = seq == s.acked + 1 and now_ns - view(s.sent_ns)[place] >= RESEND_MS * NS_PER_MS
+        place, is_new = seq % wire.QUEUE_LINES, seq > s.sent
+        overdue = seq == s.acked + 1 and now_ns - view(s.sent_ns)[place] >= _RESEND_NS
         urgent = _queued(s, seq).kind == Kind.SAFE
         if (is_new or overdue) and (urgent or _has_room(s, now_ns)):
             _send(s, _queued(s, seq), view(s.queued_ns)[place], now_ns)
@@ -212,8 +196,8 @@ def send(s: Record, now_ns: int) -> None:
     else:
         view(s.output_ns)[:] = 0
         if now_ns >= s.hello_ns:
-            line.kind, line.number = Kind.HELLO.value, VERSION
-            s.hello_ns = now_ns + STATUS_MS * NS_PER_MS
+            line.kind, line.number = Kind.HELLO.value, wire.VERSION
+            s.hello_ns = now_ns + wire.STATUS_MS * NS_PER_MS
     if line.kind:
         _send(s, line, stamp_ns, now_ns)
 

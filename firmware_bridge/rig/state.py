@@ -6,13 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from firmware_bridge.rig.firmware.rig_protocol import (
-    BYTES_PER_S,
-    CLOCK_WRAP,
-    MAX_DIGITS,
-    MAX_LINE,
-    QUEUE_LINES,
-)
+from firmware_bridge.rig.firmware import rig_protocol as wire
 from rtclock.primitives.block import Block, Bytes, Record, array, layout
 from rtclock.primitives.jit import helper
 
@@ -88,7 +82,7 @@ def parse_line(text: Bytes, size: int, line: Record) -> bool:
         negative = text[at + 1] == _MINUS
         at = first = at + 1 + negative
         value = 0
-        while _ZERO <= text[at] <= _NINE and at - first < MAX_DIGITS:
+        while _ZERO <= text[at] <= _NINE and at - first < wire.MAX_DIGITS:
             value = 10 * value + text[at] - _ZERO
             at += 1
         if at == first:
@@ -127,6 +121,7 @@ NS_PER_MS = 1_000_000
 OUTPUT_CHANNELS = CUES = 8
 INBOX_BYTES = 4096
 MAX_COUNT = 999_999_999  # of sessions, and of lines in one: any board holds it in a word
+_OUTBOX_LINES = wire.QUEUE_LINES + OUTPUT_CHANNELS + 2  # with a resend and a heartbeat
 _BITS_PER_BYTE = 10
 _SLOWEST_BYTES_PER_S = 1000
 _SLOWEST_RIG_CLOCK = 0.98  # relative to the host's; an RC oscillator is within this
@@ -207,30 +202,30 @@ def link_block(baud: int, max_tone_delay_s: float) -> Block:
         max_tone_delay_ms=round(max_tone_delay_s * 1000),
         session=1 + secrets.randbelow(MAX_COUNT),  # Unseeded: it must differ from the last run's.
         inbox=INBOX_BYTES,
-        text=MAX_LINE,
-        queue=(QUEUE_LINES, LINE.itemsize),
-        queued_ns=QUEUE_LINES,
-        sent_ns=QUEUE_LINES,
+        text=wire.MAX_LINE,
+        queue=(wire.QUEUE_LINES, LINE.itemsize),
+        queued_ns=wire.QUEUE_LINES,
+        sent_ns=wire.QUEUE_LINES,
         outputs=OUTPUT_CHANNELS,
         output_ns=OUTPUT_CHANNELS,
         outputs_sent=OUTPUT_CHANNELS,
         output_sent_ns=OUTPUT_CHANNELS,
-        outbox=(QUEUE_LINES + OUTPUT_CHANNELS + 2)
-        * LONGEST_WRITTEN,  # with a resend and a heartbeat
+        outbox=_OUTBOX_LINES * LONGEST_WRITTEN,
     )
 
 
 @helper
 def byte_ns(s: Record) -> int:
     """The slower of the wire and the rig. USB ignores the baud, so only the rig can say."""
-    pace = max(s.rig_bytes_per_s, _SLOWEST_BYTES_PER_S) if s.rig_bytes_per_s else BYTES_PER_S
+    pace = max(s.rig_bytes_per_s, _SLOWEST_BYTES_PER_S) if s.rig_bytes_per_s else wire.BYTES_PER_S
     return max(s.wire_byte_ns, 1000 * NS_PER_MS // pace)
 
 
 @helper
 def rig_time_ms(s: Record, host_ns: int) -> int:
     """The least that the rig's clock can read at a moment near the present."""
-    return (s.clock_ms + int((host_ns - s.clock_ns) * _SLOWEST_RIG_CLOCK / NS_PER_MS)) % CLOCK_WRAP
+    passed_ms = int((host_ns - s.clock_ns) * _SLOWEST_RIG_CLOCK / NS_PER_MS)
+    return (s.clock_ms + passed_ms) % wire.CLOCK_WRAP
 
 
 @helper

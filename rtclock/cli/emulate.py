@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import firmware_bridge as bridge
 from rtclock.cli.output import JsonOption, print_json, say
 from rtclock.cli.ros_options import ros_node
 from rtclock.cli.sources import SourceOptions, with_source_options
 from rtclock.errors import InputError, check_number
 
 if TYPE_CHECKING:
-    from firmware_bridge.emulators.terminal import Emulator
     from rtclock.ros.emulator import RosRobot
 
 _RIG, _ROS = "rig", "ros"
@@ -67,10 +67,8 @@ def emulate(
     json: JsonOption = False,
 ) -> None:
     """Play a LIDAR in a simulated room, or a rig, on a port; or play a ROS 2 robot."""
-    duration_s, plugged_s = (
-        _seconds("--duration", duration),
-        _seconds("--unplug-every", unplug_every),
-    )
+    duration_s = _seconds("--duration", duration)
+    plugged_s = _seconds("--unplug-every", unplug_every)
     emulator: Any
     if model == _ROS:
         _refuse("a LIDAR or a rig", port=port, task=task, fault=fault, unplug_every=unplug_every)
@@ -80,10 +78,18 @@ def emulate(
         _refuse("`rtclock emulate ros`", twist=twist, ros_args=options.ros_args)
         if port is None:
             raise InputError("Say where the port is to appear, such as --port /tmp/lidar.")
-        emulator = _build(
-            model, port, task, seed, door, dict(f.partition("=")[::2] for f in fault or ())
-        )
-        option = f"--link {port}" if model == _RIG else f"--source {_reader(model)}:{port}"
+        faults = dict(each.partition("=")[::2] for each in fault or ())
+        if model == _RIG:
+            _refuse("a LIDAR or a robot", door=door)
+            settings = _typed(faults, {"error_rate": float})
+            emulator = bridge.RigEmulator(port, task or "discrimination", seed, **settings)
+            option = f"--link {port}"
+        else:
+            _refuse("`rtclock emulate rig`", task=task)
+            chosen = bridge.Faults(**_typed(faults, bridge.Faults.__annotations__))
+            emulator = bridge.LidarEmulator(model, port, seed=seed, faults=chosen, door_s=door)
+            reader = model if model in bridge.MODELS else model.partition("-")[0]
+            option = f"--source {reader}:{port}"
         what = f"{model} on {port}"
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the link goes too.
     try:
@@ -126,34 +132,6 @@ def _sleep(duration_s: float, end_s: float) -> bool:
     while (left_s := wake_s - time.monotonic()) > 0:
         time.sleep(min(left_s, _LONGEST_SLEEP_S))
     return wake_s < end_s
-
-
-def _reader(model: str) -> str:
-    from firmware_bridge import MODELS
-
-    return model if model in MODELS else model.partition("-")[0]
-
-
-def _build(
-    model: str,
-    port: Path,
-    task: str | None,
-    seed: int,
-    door_s: float | None,
-    faults: dict[str, str],
-) -> "Emulator":
-    if model == _RIG:
-        from firmware_bridge import RigEmulator
-
-        _refuse("a LIDAR or a robot", door=door_s)
-        settings = _typed(faults, {"error_rate": float})
-        return RigEmulator(port, task or "discrimination", seed, **settings)
-    from firmware_bridge import Faults, LidarEmulator
-
-    if task is not None:
-        raise InputError("--task is for `rtclock emulate rig`: leave it out for a LIDAR.")
-    chosen = Faults(**_typed(faults, Faults.__annotations__))
-    return LidarEmulator(model, port, seed=seed, faults=chosen, door_s=door_s)
 
 
 def _typed(faults: dict[str, str], kinds: dict[str, type]) -> dict[str, Any]:

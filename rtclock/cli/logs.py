@@ -22,6 +22,10 @@ from rtclock.cli.output import (
 )
 from rtclock.errors import InputError, require_extra
 
+if TYPE_CHECKING:
+    from rtclock.runtime.log.replayer import Replay
+
+_MOST_SPANS = 20
 LogArgument = Annotated[Path, typer.Argument(help="A log from `rtclock run --record`.")]
 LawOption = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="A control law. The file is run.")
@@ -57,12 +61,6 @@ def read_params(options: list[str] | None) -> dict[str, float]:
     return params
 
 
-if TYPE_CHECKING:
-    from rtclock.runtime.log.replayer import Replay
-
-_MOST_SPANS = 20
-
-
 def replay(
     log: LogArgument,
     law: LawOption = None,
@@ -96,7 +94,8 @@ def _verdict(result: "Replay") -> Iterator[str]:
     reasons = "; ".join(reason for reason, holds in lacks.items() if holds)
     if result.difference:
         yield f"differs at tick {result.first_difference}: {result.difference}"
-        yield from [f"it is also incomplete: {reasons}"] * bool(reasons)
+        if reasons:
+            yield f"it is also incomplete: {reasons}"
     elif result.identical:
         yield f"identical: all {result.matched:,} ticks match"
     else:
@@ -117,11 +116,10 @@ def _commands(result: "Replay") -> Iterator[str]:
     )
     yield "command   from (s)     to (s)  largest     at (s)   logged      new"
     for each in spans[:_MOST_SPANS]:
+        run = f"  in run {each.run}" if result.runs > 1 else ""
         yield (
             f"{each.channel:7} {each.from_s:10.3f} {each.to_s:10.3f} {each.largest:8.4f} "
-            f"{each.at_s:10.3f} {each.logged:+8.4f} {each.new:+8.4f}"
-            + f"  in run {each.run}"
-            * (result.runs > 1)
+            f"{each.at_s:10.3f} {each.logged:+8.4f} {each.new:+8.4f}{run}"
         )
     if len(spans) > _MOST_SPANS:
         yield f"and {len(spans) - _MOST_SPANS:,} more spans, which --json lists"
@@ -171,7 +169,8 @@ def trials(
         "cue": history.cue_trials(),
         "fixed-interval": history.fixed_interval_trials(),
     }
-    table = tables[task] if task else max(tables.values(), key=lambda each: each["trial"].size > 0)
+    with_trials = (name for name, each in tables.items() if each["trial"].size)
+    table = tables[task or next(with_trials, "discrimination")]
     if output:
         text = io.StringIO()
         write_csv(text, table)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+import rtclock
 from rtclock.cli.output import JsonOption, check_output, print_json, progress, say, show
 from rtclock.cli.sources import (
     POLL_S,
@@ -62,8 +63,6 @@ def record(
     json: JsonOption = False,
 ) -> None:
     """Save scans, showing when there is enough motion to calibrate."""
-    from rtclock.recordings.npz import save_recording
-
     if duration is not None:
         check_number("--duration", duration, 0, above=True)
     _check_output(output, source, force)
@@ -77,7 +76,7 @@ def record(
             recording, verdict = _record_live(opened, output, duration, stops)
     else:
         recording, verdict = load_scans(source, options, duration), None
-        save_recording(output, recording, force=force)
+        rtclock.save_recording(output, recording, force=force)
     if verdict is None:
         with progress("Checking the motion"):
             verdict = judge_motion(recording)
@@ -121,14 +120,13 @@ def judge_motion(recording: "Recording") -> Verdict:
     """Whether a model fitted to the earlier scans beats a constant guess on the later ones."""
     if recording.times_s.max() - recording.times_s.min() < _SHORTEST_JUDGED_S - 1:
         return _TOO_SHORT
-    from rtclock.perception.calibration.calibrate import CalibrationError, calibrate
     from rtclock.perception.calibration.evaluation import beats_guess
 
     split = round(_FITTED_SHARE * len(recording))
     try:
-        if beats_guess(calibrate(recording[:split]), recording[split:]):
+        if beats_guess(rtclock.calibrate(recording[:split]), recording[split:]):
             return Verdict(True, "There is enough motion to calibrate.")
-    except CalibrationError as error:
+    except rtclock.CalibrationError as error:
         return Verdict(False, f"Not enough motion to calibrate yet. {error}")
     return Verdict(False, "Not enough motion to calibrate yet: a model would not beat a guess.")
 
@@ -144,8 +142,6 @@ class _Reviewer:
         self._judging: Future[Verdict] | None = None
 
     def poll(self, collector: "ScanCollector") -> None:
-        from rtclock.recordings.npz import save_recording
-
         if self._judging and self._judging.done():
             self.verdict, self._judging = self._judging.result(), None
             say(f"{collector.duration_s:.0f} s, {len(collector):,} scans. {self.verdict.reason}")
@@ -155,7 +151,8 @@ class _Reviewer:
             say(f"Could not save to {self._output} ({error}). Recording goes on in memory.")
         recording, now_s = collector.recording(), collector.duration_s
         self._due_s = now_s + max(_REVIEW_EVERY_S, _REVIEW_EVERY_SHARE * now_s)
-        self._saving = self._workers.submit(save_recording, self._output, recording, force=True)
+        save = rtclock.save_recording
+        self._saving = self._workers.submit(save, self._output, recording, force=True)
         self._saved_scans = len(recording)
         if not (self.verdict.enough or self._judging):
             recent = recording[int(recording.times_s.searchsorted(now_s - _LONGEST_JUDGED_S)) :]
@@ -181,13 +178,11 @@ class _Reviewer:
 
 def _save_or_rescue(output: Path, recording: "Recording") -> None:
     """Another program may have filled the disk meanwhile, or the disk may be gone."""
-    from rtclock.recordings.npz import save_recording
-
     try:
-        save_recording(output, recording, force=True)
+        rtclock.save_recording(output, recording, force=True)
     except (OSError, InputError) as error:
         rescue = Path(tempfile.mkdtemp(prefix="rtclock-")) / output.name
-        save_recording(rescue, recording)
+        rtclock.save_recording(rescue, recording)
         raise DeviceError(
             f"Could not save to {output} ({error}). All {len(recording):,} scans are in "
             f"{rescue} instead: move that file to a safe place."

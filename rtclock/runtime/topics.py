@@ -84,6 +84,7 @@ def _row(labels: Sequence[str], values: Sequence[float]) -> Fields:
 
 
 def _event(kind: str, channel: int, number: int, value: float = 0.0) -> tuple[str, Fields]:
+    """`channel` is a Channel: 2 for an act, 3 for a cue. A trial_end's `number` is its Outcome."""
     return OWN + "event", {"kind": kind, "channel": channel, "number": number, "value": value}
 
 

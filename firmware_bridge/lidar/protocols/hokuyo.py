@@ -6,21 +6,9 @@ import time
 
 import numpy as np
 
+from firmware_bridge.lidar import stream
 from firmware_bridge.lidar.dialogue import Driver, Line, Started, log
-from firmware_bridge.lidar.stream import (
-    ENDS_SCAN,
-    MARK,
-    MAX_PACKET_BYTES,
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    break_turn,
-    follow_clock,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, u8, u16
 from rtclock.errors import DeviceError
 from rtclock.primitives.block import Bytes, Record, layout
 from rtclock.primitives.jit import helper
@@ -53,7 +41,7 @@ _NOTES = layout(searched=np.int64, told=np.bool_, parameters=np.dtype((np.int64,
 
 def parse(address: int) -> int:
     s = header(bytes_at(address, 0), STREAM)
-    data = view(s.data)[s.start : min(s.end, s.start + MAX_PACKET_BYTES)]
+    data = view(s.data)[s.start : min(s.end, s.start + stream.MAX_PACKET_BYTES)]
     notes = header(view(s.notes), _NOTES)
     body = _body_start(data)
     if body < 0:
@@ -65,7 +53,7 @@ def parse(address: int) -> int:
         end += 1
     notes.searched = origin + end
     if end >= data.size:
-        return NEED_MORE if end < MAX_PACKET_BYTES else NO_PACKET
+        return NEED_MORE if end < stream.MAX_PACKET_BYTES else NO_PACKET
 
     if (data[0] == _STREAMED or data[0] == _SINGLE) and end > body:
         if not _read_scan(s, notes, data[: body - _STATUS_SIZE], data[body:end]):
@@ -162,16 +150,16 @@ def _read_scan(s: Record, notes: Record, echo: Bytes, body: Bytes) -> bool:
         for index in range(_KEYS.size):
             known[index] = _URG_04LX[index] if last <= _URG_LAST_STEP else _UTM_30LX[index]
     s.sample_s = cluster * 60.0 / (known[_RPM] * known[_STEPS])
-    if follow_clock(s, _base64(body, 0, 4), CLOCK_WRAP_MS, _LONGEST_GAP_MS, points):
-        break_turn(s)
-    begin_turn(s)
+    if stream.follow_clock(s, _base64(body, 0, 4), CLOCK_WRAP_MS, _LONGEST_GAP_MS, points):
+        stream.break_turn(s)
+    stream.begin_turn(s)
     lines = body[_STAMP_SIZE:]
     for point in range(points):
         step = first + point * cluster + (min(cluster, last + 1 - first - point * cluster) - 1) / 2
         range_m = _range_m(notes, _base64(lines, point * stride, width))
         intensity = _base64(lines, point * stride + width, width) if stride > width else math.nan
-        add_point(s, (known[_FRONT] - step) * 360.0 / known[_STEPS], range_m, intensity)
-    view(s.rows)[s.count - 1, MARK] += ENDS_SCAN
+        stream.add_point(s, (known[_FRONT] - step) * 360.0 / known[_STEPS], range_m, intensity)
+    view(s.rows)[s.count - 1, stream.MARK] += stream.ENDS_SCAN
     return True
 
 

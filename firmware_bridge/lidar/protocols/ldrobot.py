@@ -6,21 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from firmware_bridge.lidar.dialogue import Driver, Line, Started
-from firmware_bridge.lidar.stream import (
-    DOUBTED,
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    break_turn,
-    follow_clock,
-    metres,
-    move_head,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.dialogue import Line, Started, UnansweringDriver
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, metres, u8, u16
 from rtclock.primitives.block import layout
 from rtclock.primitives.memory import bytes_at, header, view
 
@@ -72,15 +60,15 @@ def parse(address: int) -> int:
     if speed_deg_per_s and step:
         sample_s = step / 100.0 / speed_deg_per_s
         s.sample_s += (sample_s - s.sample_s) * (_RATE_GAIN if s.clocked else 1.0)
-    jumped = follow_clock(s, u16(data, 44), CLOCK_WRAP_MS, _LONGEST_GAP_MS, POINTS)
+    jumped = stream.follow_clock(s, u16(data, 44), CLOCK_WRAP_MS, _LONGEST_GAP_MS, POINTS)
     between_turns = max(min(s.head_deg, 360.0 - s.head_deg), first / 100.0) < _SEAM_DEG
     if jumped and not between_turns:
-        break_turn(s)
+        stream.break_turn(s)
     for point in range(POINTS):
         angle = first + point * step
         angle_deg = (angle - _TURN if angle >= _TURN else angle) / 100.0
-        if move_head(s, angle_deg):
-            begin_turn(s)
+        if stream.move_head(s, angle_deg):
+            stream.begin_turn(s)
         range_mm, intensity = u16(data, 6 + 3 * point), u8(data, 8 + 3 * point)
         if s.variant != TIME_OF_FLIGHT:
             lean = (BEAM_SLOPE * range_mm + ASIDE_MM[s.variant]) / (range_mm + AHEAD_MM)
@@ -90,30 +78,28 @@ def parse(address: int) -> int:
             after_mm = u16(data, 9 + 3 * point) if point < POINTS - 1 else 0
             apart_mm = _APART * range_mm
             if not (0 < notes.before_mm <= apart_mm or 0 < after_mm <= apart_mm):
-                s.mark |= DOUBTED
+                s.mark |= stream.DOUBTED
         notes.before_mm = range_mm
-        add_point(s, angle_deg, metres(range_mm), intensity)
+        stream.add_point(s, angle_deg, metres(range_mm), intensity)
     return _SIZE
 
 
-def request(command: int, value: int = 0) -> bytes:
-    body = struct.pack("<BBBI", SYNC, command, 4, value)
+def with_crc(body: bytes) -> bytes:
     return body + bytes([reduce(lambda crc, byte: CRC_TABLE[crc ^ byte], body, 0)])
 
 
-class Ld14pDriver(Driver):
+def request(command: int, value: int = 0) -> bytes:
+    return with_crc(struct.pack("<BBBI", SYNC, command, 4, value))
+
+
+class Ld14pDriver(UnansweringDriver):
     """No reply is waited for: it streams unasked, and its RX is often not wired."""
 
-    can_stop, scan_range_hz = True, (2.0, 8.0)
-
-    def answers(self, line: Line) -> bool:
-        return self.streams_when_started(line, [bytes([SYNC, FORMAT])] * 3, _SIZE - 2)
+    start_request, stop_request, scan_range_hz = request(START), request(STOP), (2.0, 8.0)
+    heads, body_size = (bytes([SYNC, FORMAT]),) * 3, _SIZE - 2
 
     def start(self, line: Line) -> Started:
-        line.send(request(START))
+        started = super().start(line)
         if self.scan_hz:
             line.send(request(SET_SPEED, round(360 * self.scan_hz)))
-        return Started(self.decoder)
-
-    def stop(self, line: Line) -> None:
-        line.send(request(STOP))
+        return started

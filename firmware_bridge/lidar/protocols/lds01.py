@@ -1,17 +1,8 @@
 """ROBOTIS LDS-01: 60 packets of 6 points to a turn, each with two copies of an 8-bit sum."""
 
-from firmware_bridge.lidar.dialogue import Driver, Line, Started
-from firmware_bridge.lidar.stream import (
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    metres,
-    move_head,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.dialogue import UnansweringDriver
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, metres, u8, u16
 from rtclock.primitives.memory import bytes_at, header, view
 
 START, STOP = b"b", b"e"
@@ -39,22 +30,13 @@ def parse(address: int) -> int:
         s.sample_s = 1.0 / (_DEG_PER_S * u16(data, 2))
     for point in range(POINTS):
         angle_deg = float(POINTS * (u8(data, 1) - FIRST_INDEX) + point)
-        if move_head(s, angle_deg) or angle_deg == 0.0:
-            begin_turn(s)
-        add_point(s, angle_deg, metres(u16(data, 6 + 6 * point)), u16(data, 4 + 6 * point))
+        if stream.move_head(s, angle_deg) or angle_deg == 0.0:
+            stream.begin_turn(s)
+        stream.add_point(s, angle_deg, metres(u16(data, 6 + 6 * point)), u16(data, 4 + 6 * point))
     return _SIZE
 
 
-class Lds01Driver(Driver):
-    can_stop = True
-
-    def answers(self, line: Line) -> bool:
-        heads = [bytes([SYNC, FIRST_INDEX + index]) for index in range(3)]
-        return self.streams_when_started(line, heads, _SIZE - 2)
-
-    def start(self, line: Line) -> Started:
-        line.send(START)
-        return Started(self.decoder)
-
-    def stop(self, line: Line) -> None:
-        line.send(STOP)
+class Lds01Driver(UnansweringDriver):
+    start_request, stop_request = START, STOP
+    heads = tuple(bytes([SYNC, FIRST_INDEX + index]) for index in range(3))
+    body_size = _SIZE - 2

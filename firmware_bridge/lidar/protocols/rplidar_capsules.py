@@ -7,18 +7,8 @@ import math
 
 import numpy as np
 
-from firmware_bridge.lidar.stream import (
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    break_turn,
-    metres,
-    move_head,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, metres, u8, u16
 from rtclock.primitives.block import Bytes, Record, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import bytes_at, copy_bytes, header, view
@@ -59,7 +49,7 @@ def parse(address: int) -> int:
     held_angle = u16(held, angle_at) % RESTART_FLAG
     span = (angle - held_angle) % _TURN
     if u16(data, angle_at) & RESTART_FLAG:
-        break_turn(s)
+        stream.break_turn(s)
         s.head_deg, notes.steady = 0.0, False
     elif notes.holding and not s.lost and _is_one_capsule(notes, span):
         s.lost, notes.dropped = notes.dropped, False
@@ -107,9 +97,9 @@ def _release(s: Record, held: Bytes, following: Bytes, angle: int, span: int) ->
             eighths_deg = (word & 3) << 4 | u8(held, group + 4) >> 4 * second & 0xF  # Unsigned.
             range_mm, offset = word >> 2, eighths_deg * 8 * _FINE
         head = first + point * step
-        if move_head(s, head % (_TURN * _FINE) / (64.0 * _FINE)):
-            begin_turn(s)
-        add_point(s, (head - offset) // _FINE / 64.0, metres(range_mm), quality)
+        if stream.move_head(s, head % (_TURN * _FINE) / (64.0 * _FINE)):
+            stream.begin_turn(s)
+        stream.add_point(s, (head - offset) // _FINE / 64.0, metres(range_mm), quality)
 
 
 # Ultra's 12-bit ranges: for each scale, its first code and the range in mm that this stands for.

@@ -5,18 +5,8 @@ One in four misaligned windows passes those bits, so alignment is judged by the 
 
 import numpy as np
 
-from firmware_bridge.lidar.stream import (
-    MAX_BACKSTEP_DEG,
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    metres,
-    move_head,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, metres, u8, u16
 from rtclock.primitives.block import Bytes, layout
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import bytes_at, header, view
@@ -49,10 +39,10 @@ def parse(address: int) -> int:
     else:
         notes.run = notes.run + 1 if near else 0
 
-    move_head(s, angle_deg)
+    stream.move_head(s, angle_deg)
     if data[0] & 1:
-        begin_turn(s)
-    add_point(s, angle_deg, metres(u16(data, 3) / 4.0), u8(data, 0) >> 2)
+        stream.begin_turn(s)
+    stream.add_point(s, angle_deg, metres(u16(data, 3) / 4.0), u8(data, 0) >> 2)
     return _SIZE
 
 
@@ -66,7 +56,8 @@ def _angle_deg(data: Bytes, at: int) -> float:
 
 @helper
 def _are_neighbours(first_deg: float, second_deg: float) -> bool:
-    return not MAX_BACKSTEP_DEG < abs(first_deg - second_deg) < 360.0 - MAX_BACKSTEP_DEG
+    apart_deg = abs(first_deg - second_deg)
+    return not stream.MAX_BACKSTEP_DEG < apart_deg < 360.0 - stream.MAX_BACKSTEP_DEG
 
 
 @helper

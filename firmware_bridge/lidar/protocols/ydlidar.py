@@ -8,29 +8,10 @@ import struct
 
 import numpy as np
 
-from firmware_bridge.lidar.dialogue import Driver, Line, Started
-from firmware_bridge.lidar.protocols.rplidar import (
-    HEALTH_ERROR,
-    HEALTH_REPLY,
-    INFO_REPLY,
-    INFO_SIZE,
-    STREAMS,
-    descriptor,
-)
-from firmware_bridge.lidar.stream import (
-    DOUBTED,
-    INTENSITY,
-    NEED_MORE,
-    NO_PACKET,
-    STREAM,
-    add_point,
-    begin_turn,
-    judge_rate,
-    metres,
-    move_head,
-    u8,
-    u16,
-)
+from firmware_bridge.lidar import stream
+from firmware_bridge.lidar.dialogue import Driver, Line, Started, UnansweringDriver
+from firmware_bridge.lidar.protocols import rplidar
+from firmware_bridge.lidar.stream import NEED_MORE, NO_PACKET, STREAM, metres, u8, u16
 from rtclock.errors import DeviceError
 from rtclock.primitives.block import Bytes, Record
 from rtclock.primitives.jit import helper
@@ -38,8 +19,8 @@ from rtclock.primitives.memory import bytes_at, header, view
 
 SCAN, STOP, FORCE_STOP = b"\xa5\x60", b"\xa5\x65", b"\xa5\x00"
 GET_INFO, GET_HEALTH = b"\xa5\x90", b"\xa5\x92"
-SCAN_REPLY = STREAMS["standard"].descriptor
-GET_SPEED, SPEED_REPLY = b"\xa5\x0d", descriptor(4, 0x04)
+SCAN_REPLY = rplidar.STREAMS["standard"].descriptor
+GET_SPEED, SPEED_REPLY = b"\xa5\x0d", rplidar.descriptor(4, 0x04)
 # Requests by how they change the speed, in hundredths of a hertz.
 SPEED_STEPS = {100: b"\xa5\x0b", -100: b"\xa5\x0c", 10: b"\xa5\x09", -10: b"\xa5\x0a"}
 LDS03_START, LDS03_STOP = b"\xaa\x55\xf0\x0f", b"\xaa\x55\xf5\x0a"
@@ -55,7 +36,7 @@ _TURN = 360 * _STEPS_PER_DEG
 _LDS03_GHOSTS_MM, _LDS03_WEAK = 150, 65  # As ROBOTIS's driver has them.
 _MAX_SPEED_STEPS = 32
 
-_INFO_REPLY = np.frombuffer(INFO_REPLY, np.uint8)
+_INFO_REPLY = np.frombuffer(rplidar.INFO_REPLY, np.uint8)
 _FIRST_TIME_OF_FLIGHT_CODE = 100
 _MODELS_BY_CODE = {
     6: "ydlidar-x4",
@@ -69,7 +50,7 @@ _MODELS_BY_CODE = {
 @helper
 def sample_bytes(variant: int) -> int:
     """A range is a sample's last word, and what comes before it is an intensity."""
-    return 3 - (variant == X_SERIES) - (variant == TX8) + (variant == TMINI_SH)
+    return 2 if variant in (X_SERIES, TX8) else 4 if variant == TMINI_SH else 3
 
 
 def parse(address: int) -> int:
@@ -99,14 +80,14 @@ def parse(address: int) -> int:
     if data[2] & 1 and s.time_s > s.turn_began_s:
         s.told_hz = (u8(data, 2) >> 1) / 10.0
         s.told_rate = s.told_hz * (s.time_s - s.turn_began_s) / s.sample_s
-        judge_rate(s, s.told_rate)
+        stream.judge_rate(s, s.told_rate)
     step = (last - first) % _TURN / max(points - 1, 1)
     for point in range(0 if s.misfit else points):
         angle = first + point * step
         angle_deg = (angle - _TURN if angle >= _TURN else angle) / _STEPS_PER_DEG
-        move_head(s, angle_deg)
+        stream.move_head(s, angle_deg)
         if point == 0 and data[2] & 1:
-            begin_turn(s)
+            stream.begin_turn(s)
         at = _HEADER_SIZE + width * point
         word = u16(data, at + width - 2)
         range_mm, intensity = word * (1.0 if s.variant >= TX8 else 0.25), math.nan
@@ -119,16 +100,17 @@ def parse(address: int) -> int:
         range_m = metres(range_mm)
         if 0 < range_mm < s.nearest_mm:
             range_m = math.nan
-            s.mark |= DOUBTED
+            s.mark |= stream.DOUBTED
         elif range_mm and s.variant <= G2:
             slope = LENS_OFFSET_MM * (LENS_CROSSING_MM - range_mm) / (LENS_CROSSING_MM * range_mm)
             angle_deg += math.degrees(math.atan(slope))
         elif s.variant == LDS03 and 0 < range_mm <= _LDS03_GHOSTS_MM and intensity <= _LDS03_WEAK:
-            s.mark |= DOUBTED
-        add_point(s, angle_deg, range_m, intensity)
+            s.mark |= stream.DOUBTED
+        stream.add_point(s, angle_deg, range_m, intensity)
     if width == 4 and not s.misfit:  # In the loop above, this would slow every other model.
         for point in range(points):
-            view(s.rows)[s.count - points + point, INTENSITY] = u16(data, _HEADER_SIZE + 4 * point)
+            row = view(s.rows)[s.count - points + point]
+            row[stream.INTENSITY] = u16(data, _HEADER_SIZE + 4 * point)
     return size
 
 
@@ -169,8 +151,8 @@ class X4Driver(OneWayDriver):
         if other is None and model_code >= _FIRST_TIME_OF_FLIGHT_CODE:
             raise DeviceError(f"its time-of-flight model, code {model_code}, is not supported.")
         line.send(GET_HEALTH)
-        status, code = struct.unpack("<BH", line.expect(HEALTH_REPLY, 3) or bytes(3))
-        if status == HEALTH_ERROR:
+        status, code = struct.unpack("<BH", line.expect(rplidar.HEALTH_REPLY, 3) or bytes(3))
+        if status == rplidar.HEALTH_ERROR:
             raise DeviceError(f"the sensor reports error code {code:#06x}. Switch it off and on.")
         if self.scan_hz:
             _set_speed(line, round(100 * self.scan_hz))
@@ -187,7 +169,7 @@ class X4Driver(OneWayDriver):
         line.send(FORCE_STOP + STOP)
         line.drain()
         line.send(GET_INFO)
-        return (line.expect(INFO_REPLY, INFO_SIZE) or bytes(1))[0]
+        return (line.expect(rplidar.INFO_REPLY, rplidar.INFO_SIZE) or bytes(1))[0]
 
 
 class G2Driver(X4Driver):
@@ -220,15 +202,6 @@ def _set_speed(line: Line, hundredths_hz: int) -> None:
     raise DeviceError(f"the sensor will not turn at {hundredths_hz / 100:g} Hz.")
 
 
-class Lds03Driver(Driver):
-    can_stop, running_dtr = True, False
-
-    def answers(self, line: Line) -> bool:
-        return self.streams_when_started(line, [struct.pack("<HB", SYNC, 0)] * 3, _HEADER_SIZE)
-
-    def start(self, line: Line) -> Started:
-        line.send(LDS03_START)
-        return Started(self.decoder)
-
-    def stop(self, line: Line) -> None:
-        line.send(LDS03_STOP)
+class Lds03Driver(UnansweringDriver):
+    start_request, stop_request, running_dtr = LDS03_START, LDS03_STOP, False
+    heads, body_size = (struct.pack("<HB", SYNC, 0),) * 3, _HEADER_SIZE

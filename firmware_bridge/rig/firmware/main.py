@@ -33,12 +33,8 @@ class Port:
 
     def read(self) -> bytes:
         """What has come of one line, after at most 1 ms. A flood cannot starve the pins."""
-        ready, read_into, byte, buffer = (
-            self._poller.ipoll,
-            self._reader.readinto,
-            self._byte,
-            self._buffer,
-        )
+        ready, read_into = self._poller.ipoll, self._reader.readinto
+        byte, buffer = self._byte, self._buffer
         count = 0
         while count < MAX_LINE:  # Nothing in this loop allocates.
             for _ in ready(0 if count else 1):

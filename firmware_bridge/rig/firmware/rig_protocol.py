@@ -1,4 +1,4 @@
-"""The device's end of the rig link, as docs/rig.md specifies it. It touches no pin and no port.
+"""The device's end of the rig link, as firmware_bridge.rig specifies it. It touches no pin or port.
 
 It runs on the board under MicroPython, and in the emulator. Times are milliseconds, passed in.
 """

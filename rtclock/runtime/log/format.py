@@ -1,4 +1,9 @@
-"""The messages of a run log that only rtclock reads: what replay needs."""
+"""The messages of a run log that only rtclock reads: what replay needs.
+
+Each is an rtclock_msgs/Blob, whose bytes are an archive (see storage.py) or MessagePack in a zstd
+frame. A part begins with HEADER, any MODEL and a KEYFRAME, and ends with END. Between them, each
+TICKS (see batch.py) follows the scans that it took, and a DIGEST comes once a minute.
+"""
 
 import io
 from collections.abc import Mapping

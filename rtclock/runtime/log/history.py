@@ -93,10 +93,9 @@ class History:
                 rows.append((time_s, all_acts - acts, all_rewards - rewards))
                 acts, rewards = all_acts, all_rewards
         times_s, actions, reward = np.array(rows).reshape(-1, 3).T
+        columns = {"time_s": times_s, "actions": actions, "reward": reward}
         trials = np.arange(1, len(rows) + 1)
-        return trial_table(
-            FIXED_INTERVAL_COLUMNS, trial=trials, time_s=times_s, actions=actions, reward=reward
-        )
+        return trial_table(FIXED_INTERVAL_COLUMNS, trial=trials, **columns)
 
     def cue_trials(self) -> Table:
         """Those that the cue agent finished, and so learned from."""

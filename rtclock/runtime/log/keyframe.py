@@ -106,13 +106,10 @@ def restore_keyframe(engine: Engine, saved: Arrays) -> None:
     for name, own in keyframe_of(engine, memory, timer).items():
         _check(name, saved.get(name), own, kinds.get(name))
     _check_agreement(engine, saved)
-    twins = [
-        (
-            own,
-            own.from_knowledge(own.settings, {f: saved[f"{name}.{f}"] for f in own.saved_fields()}),
-        )
-        for name, own in engine.memory.in_use.items()
-    ]
+    twins = []  # All are checked before any is taken.
+    for name, learner in engine.memory.in_use.items():
+        knowledge = {field: saved[f"{name}.{field}"] for field in learner.saved_fields()}
+        twins.append((learner, learner.from_knowledge(learner.settings, knowledge)))
     for learner, twin in twins:
         learner.block.restore(twin.block.export())
     for name, _, value in _fields(engine.block):

@@ -169,10 +169,9 @@ class Replayer:
 
     def _use_model(self, number: int | None) -> None:
         engine = self._engine
-        engine.timers = (
-            TimerBank(None, 1) if number is None else engine.new_timers(self._models[number])
-        )
-        self._harness.use_timers(engine.timers)
+        timers = TimerBank(None, 1) if number is None else engine.new_timers(self._models[number])
+        engine.timers = timers
+        self._harness.use_timers(timers)
 
     def _run_batch(self, ticks: Ticks) -> bool:
         """False if the log lacks something that its ticks took."""
@@ -268,11 +267,12 @@ class Replayer:
         for index, channel in np.argwhere(in_steps(commands) != logged_steps)[:1].tolist():
             found.append((index, f"at {times_s[index]:.3f} s, commands[{channel}] differs"))
         if not found:
-            what = (
-                "the outputs differ" if ours.engine != logged.engine else "the law's state differs"
-            )
             if ours.commands != logged.commands:
                 what = "the commands differ by under 0.0001"
+            elif ours.engine != logged.engine:
+                what = "the outputs differ"
+            else:
+                what = "the law's state differs"
             found = [(0, f"between {times_s[0]:.3f} and {times_s[-1]:.3f} s, {what}")]
         index, sentence = min(found)
         if not self._result.difference:

@@ -1,6 +1,7 @@
 """Keeps a log within its budget, and leaves room on its disk, by deleting its own oldest parts.
 
 The part being written always has the log's name. recordings/mcap.py says where the others are.
+A new one begins at 32 MB or an eighth of the budget, and at each restart. Each is a whole log.
 """
 
 import errno
