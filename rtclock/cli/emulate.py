@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import firmware_bridge as bridge
 from rtclock.cli.output import JsonOption, print_json, say
 from rtclock.cli.ros_options import ros_node
 from rtclock.cli.sources import SourceOptions, with_source_options
@@ -75,6 +74,8 @@ def emulate(
         emulator, what = _ros_robot(options, door, twist), "a robot on ROS 2"
         option = "--source ros2:scan"
     else:
+        import firmware_bridge as bridge
+
         _refuse("`rtclock emulate ros`", twist=twist, ros_args=options.ros_args)
         if port is None:
             raise InputError("Say where the port is to appear, such as --port /tmp/lidar.")

@@ -169,8 +169,8 @@ def trials(
         "cue": history.cue_trials(),
         "fixed-interval": history.fixed_interval_trials(),
     }
-    with_trials = (name for name, each in tables.items() if each["trial"].size)
-    table = tables[task or next(with_trials, "discrimination")]
+    with_trials = [each for each in tables.values() if each["trial"].size]
+    table = tables[task] if task else next(iter(with_trials), tables["discrimination"])
     if output:
         text = io.StringIO()
         write_csv(text, table)
