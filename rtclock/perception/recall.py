@@ -19,6 +19,7 @@ from rtclock.scans import TOO_CLOSE_M
 BINS = 180  # Directions, counter-clockwise from the front.
 # What is found in each: nothing; one of these two; or else the centimetres to something too near.
 VANISHED, DARK_GAP = np.int64(1), np.int64(2)
+CLOSE_GAP = np.int64(255)  # One of those two, where something also came too near.
 VERDICTS = np.dtype((np.uint8, (BINS,)))
 CLOSE_M = 0.35  # What vanishes from this near may have come too close for the sensor to measure.
 DARK_RAD = math.radians(20.0)  # About what something as wide as a small robot covers at 1 m.
@@ -282,8 +283,9 @@ def _find_too_near(r: Record) -> None:
             sightings += min(p.scans, _CLOSE_SIGHTINGS - 1) * (p.gone and p.seen_at_m <= CLOSE_M)
         p = header(view(r.points)[at], _POINT)
         is_close = p.scans > 0 and p.gone and p.seen_at_m <= CLOSE_M
-        if is_close and sightings >= _CLOSE_SIGHTINGS and not r.verdicts[at]:
-            r.verdicts[at] = min(max(100 * p.range_m, DARK_GAP + 1.0), 255.0)
+        if is_close and sightings >= _CLOSE_SIGHTINGS:
+            range_cm = min(max(100 * p.range_m, DARK_GAP + 1.0), CLOSE_GAP - 1.0)
+            r.verdicts[at] = CLOSE_GAP if r.verdicts[at] else range_cm
 
 
 def recall(address: int) -> int:

@@ -105,9 +105,10 @@ def test_it_stops_short_of_a_black_box_that_it_drives_at(gap_m):
     assert 0.6 < box_m < 1.8
 
 
-def test_what_came_too_near_to_measure_stays_at_any_stopping_distance():
+@pytest.mark.parametrize("open_space", [False, True])
+def test_what_came_too_near_to_measure_stays_at_any_stopping_distance(open_space):
     for half_deg, stop_m in ((60, 0.25), (5, 0.4)):
-        robot = Robot()
+        robot = Robot(open_space=open_space)
         robot.engine.set(stop_m=stop_m)
         robot.show(with_arc(HALL, -half_deg, half_deg, 0.33 / np.cos(ANGLES_RAD)), 5)
         assert not any(robot.show(with_arc(HALL, -half_deg, half_deg, math.inf), 30)[1:])

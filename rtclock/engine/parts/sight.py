@@ -14,7 +14,15 @@ from rtclock.engine.settings import EngineSettings
 from rtclock.engine.state import LONG_AGO, NO_SCAN
 from rtclock.feed import SECTOR, SECTOR_BEAMS
 from rtclock.perception.body import BODY, OUTLINE, body_record, is_inside, place_outline
-from rtclock.perception.recall import BINS, CLOSE_M, DARK_GAP, DARK_RAD, beam_spacing_rad, bins_of
+from rtclock.perception.recall import (
+    BINS,
+    CLOSE_GAP,
+    CLOSE_M,
+    DARK_GAP,
+    DARK_RAD,
+    beam_spacing_rad,
+    bins_of,
+)
 from rtclock.primitives.block import Block, Record, array, bounded, layout, rebuilt
 from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import copy_bytes, header, view
@@ -228,9 +236,9 @@ def _apply_verdicts(p: Record, beams: int, verdicts: NDArray[np.uint8]) -> None:
     sure_m, bins = view(p.sure_m), view(p.bins)
     for beam in range(beams):
         verdict, range_m = verdicts[bins[beam]], sure_m[beam]
-        if verdict > DARK_GAP and (range_m == math.inf or range_m == _HIDDEN_M):
+        if DARK_GAP < verdict < CLOSE_GAP and (range_m == math.inf or range_m == _HIDDEN_M):
             sure_m[beam] = verdict / 100  # It is the range of what vanished, in centimetres.
-        elif verdict and range_m == math.inf and not p.open_space:
+        elif verdict and range_m == math.inf and (verdict == CLOSE_GAP or not p.open_space):
             sure_m[beam] = UNKNOWN_M
 
 
