@@ -1,6 +1,6 @@
 """True poses, and how far an odometer strays from them. A track has rows of (x, y, heading).
 
-`python -m benchmarks.odometry` prints the errors that docs/odometer.md gives.
+`python -m benchmarks.odometry` prints the errors that docs/perception.md gives.
 """
 
 import bz2

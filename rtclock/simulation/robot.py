@@ -99,7 +99,9 @@ class SimulatedRobot:
     (x0, y0, x1, y1), `doors` are rows like a `Door`, and `start` is (x, y, heading). `speed` scales
     the whole world against the sensor's clock. `robot_speed_m_s` is the robot's own cruising speed:
     0 gives a still sensor, and with `people=0` a still scene. People are discs 0.4 m across that
-    walk at 0.5 to 1.1 m/s, and the robot is one of 0.36 m, with no inertia.
+    walk at 0.5 to 1.1 m/s, and the robot is one of 0.36 m, with no inertia. There may be 50 people
+    and 10,000 walls. The world advances in steps of 25 ms whatever the scan rate, so `speed=2` is
+    the same path in half the time. `copy.deepcopy` gives an independent robot.
 
     Noise has a deviation of `noise_m * (1 + range / 5 m)`, and `dropout` is the chance that a beam
     has no return. A `field_of_view_rad` short of a circle is centred on the front. `clockwise` is
