@@ -63,6 +63,7 @@ def test_a_bags_mounting_counts_unless_the_user_gives_one(tmp_path, storage, tur
     found, stated = read_recording(bag), read_recording(bag, yaw_rad=0)
     assert (post_deg(found), found.offset_m) == (expected_deg, (0.1, -0.2))
     assert (post_deg(stated), stated.offset_m) == (30, (0, 0))
+    assert post_deg(read_recording(bag, upside_down=True)) == 330
 
 
 def test_a_robot_in_a_namespace_has_its_own_mounting(tmp_path):

@@ -51,6 +51,7 @@ UNSTAMPED = {
     "flag": ("", lambda t, a, d: f"{a == 0}\t{15 * (d > 0)}\t{a}\t{d}"),
     "numbered turns": ("", lambda t, a, d: f"{t * 10:.0f},{a},{d}"),
     "whole seconds": ("time,angle,distance", lambda t, a, d: f"{int(t)},{a},{d}"),
+    "whole seconds of a clock": ("time,angle,mm", lambda t, a, d: f"{clock(int(t))},{a},{d}"),
     "slamtec": (
         "Ultra simple LIDAR data grabber\nVersion: 1.11.0\nhealth status : 0",
         lambda t, a, d: f"{'S' if a == 352 else ' '}  theta: {a:.2f} Dist: {d:08.2f} Q: 47 ",

@@ -204,18 +204,26 @@ def test_a_wild_stamp_in_a_log_is_closed_up(read, sick, stamp):
         assert_same(read(carmen_text(sick).replace("1700000001.000000", stamp)), sick)
 
 
-def _read_rows(path, header, row, columns):
+def _read_rows(path, header, row, columns, **settings):
     """Six scans of 30 beams, 0.2 s apart."""
     names, ranges = ",".join(f"r{beam}" for beam in range(30)), ",".join(["2.25"] * 30)
     rows = [row.format(time=f"{0.2 * scan:.1f}", ranges=ranges) for scan in range(6)]
     path.write_text("\n".join([header.format(ranges=names), *rows]).replace("0.4,", "n/a,"))
-    return read_recording(path, columns=columns, field_of_view_rad=2 * np.pi)
+    return read_recording(path, columns=columns, field_of_view_rad=2 * np.pi, **settings)
 
 
 def test_a_row_without_its_time_costs_only_itself(tmp_path):
     with pytest.warns(UserWarning, match="without a time: dropped 1 row"):
         found = _read_rows(tmp_path / "a.csv", "time,{ranges}", "{time},{ranges}", "time,ranges")
     np.testing.assert_allclose(found.times_s, [0, 0.2, 0.6, 0.8, 1.0])
+    assert len(_read_rows(tmp_path / "a.csv", "", "{time},{ranges}", "time,ranges", scan_hz=5)) == 6
+
+
+def test_rows_that_are_slow_in_unix_time_are_not_read_silently(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("".join(f"{1_700_000_000 + 60 * scan}{',2.25' * 30}\n" for scan in range(6)))
+    with pytest.warns(UserWarning, match="they are 60 s apart"):
+        read_recording(path, columns="time,ranges", field_of_view_rad=2 * np.pi)
 
 
 @pytest.mark.parametrize(

@@ -45,3 +45,7 @@ def test_a_cell_is_the_same_from_either_end_of_its_row():
     table = Table(b"0 1 2 3 4 5 6\n0 1 2 3", Dialect())
     found = [table.column(place).tolist() for place in range(7)]
     np.testing.assert_array_equal(found, [[n, n if n < 4 else math.nan] for n in range(7)])
+
+
+def test_a_comma_between_cells_is_no_decimal_mark():
+    assert Table(b"1,5", Dialect(b",", b",")).column(0).tolist() == [1]
