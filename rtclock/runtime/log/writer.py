@@ -29,7 +29,7 @@ def _bytes(parts: Iterable[records.McapRecord]) -> bytes:
     builder = RecordBuilder()
     for part in parts:
         part.write(builder)
-    return builder.end()
+    return bytes(builder.end())
 
 
 class PartWriter:
