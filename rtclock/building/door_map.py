@@ -249,6 +249,8 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
                 self._in_row.pop(row, None)
             elif what == judging.CONFIRMED:
                 self._confirm(self._in_row[row])
+            elif what == judging.REPEATS:
+                self._merge(row, from_s)
             else:
                 self.revision += int(self._rows[int(row)]["kind"] == judging.FOUND)
         if self._status.item() == kernel.OFF_FLOOR:
@@ -275,6 +277,14 @@ class DoorMap(Learner, MutableMapping[str, MappedDoor]):
         self._name(door, f"door{self._numbered}")
         door._fields["kind"] = judging.FOUND
         self.revision += 1
+
+    def _merge(self, *rows: float) -> None:
+        """Of two that are one door, keep one that was renamed, or else the first to be found."""
+        names = [name for name, door in self._named.items() if door._row in rows]
+        if len(names) > 1:
+            door = self[max(reversed(names), key=lambda name: name.startswith("door"))]
+            del self[door.name]
+            self._rows["kind"][door._row] = judging.EMPTY
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -14,11 +14,13 @@ from rtclock.building.judging import (
     DOOR,
     EMPTY,
     FIND_M,
+    FOUND,
     LEAST_BEAMS,
     MOVED,
     ON_M,
     PROPOSED,
     REMOVED,
+    REPEATS,
     TYPED,
     door_at,
     report,
@@ -68,8 +70,12 @@ def _propose(m: Record, new: Record) -> None:
                 d.kind = EMPTY
             same = row if parallel and same < 0 else same
         else:
-            if same >= 0 and door_at(m, same).kind == CANDIDATE:
-                door_at(m, same).kind = EMPTY
+            other = door_at(m, same)
+            if same >= 0 and other.kind == CANDIDATE:
+                other.kind = EMPTY
+            # Something in the doorway can split a door in two, until one part grows over the other.
+            if same >= 0 and parallel and d.kind == other.kind == FOUND and same_doorway(d, other):
+                report(m, 1.0 * REPEATS, row, 1.0 * same, m.time_s)
             same, new.measured = row, new.measured * parallel  # Or it is the leaf in mid-swing.
     d = door_at(m, same)
     if same < 0 <= spare:

@@ -14,7 +14,7 @@ from rtclock.primitives.jit import helper
 from rtclock.primitives.memory import header, view
 
 EMPTY, REMOVED, CANDIDATE, FOUND, TYPED = range(5)  # What a row holds.
-SEEN, PROPOSED, CONFIRMED, MOVED = range(4)  # News of a row.
+SEEN, PROPOSED, CONFIRMED, MOVED, REPEATS = range(5)  # News of a row.
 
 SHORTEST_GAP_S = 0.07  # Of a faster sensor's scans, only some are used.
 _SETTLE_S, LAPSE_S = 0.5, 2.0  # A state must last the first, and is forgotten after the second.

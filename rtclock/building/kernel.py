@@ -47,7 +47,7 @@ DOOR_MAP = layout(
     mapped=np.dtype((np.float64, (3,))),  # When, and at what x and y, it last mapped a scan.
     extent_m=np.dtype((np.float64, (2, 2))),  # The least and greatest x, and y, that it mapped at.
     doors=array(np.float64, ndim=2),
-    news=array(np.float64, ndim=2),  # Rows of: what, the door's row, and for SEEN two times.
+    news=array(np.float64, ndim=2),  # Rows of: what, the door's row, and two times or another row.
     news_count=np.int64,
     **FLOOR_FIELDS,
 )

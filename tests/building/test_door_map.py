@@ -14,6 +14,7 @@ from tests.building.scenes import (
     ENDS,
     LEAF,
     OUTER,
+    PERIOD_S,
     WALLS,
     cast,
     is_open,
@@ -166,6 +167,24 @@ def test_a_door_that_is_typed_in_while_it_is_being_found_is_listed_once():
     assert not doors
     doors["lab"] = ENDS
     assert list(patrol(doors, 39, 130)) == ["lab"]
+
+
+def test_a_door_that_was_found_in_two_parts_becomes_one():
+    def through_each_part(time_s):
+        x_m, _, heading_rad = shuttle(time_s)
+        return x_m, 2.1 if time_s // PERIOD_S % 2 else 3.3, heading_rad
+
+    def drive(from_s, to_s, walls):
+        for time_s in times(from_s, to_s):
+            pose, leaf = through_each_part(time_s), [] if is_open(time_s) else [(6, 1.6, 6, 3.8)]
+            doors.update(scan_at(time_s, pose, True, walls + leaf), pose)
+
+    doors, walls = DoorMap(), [*OUTER, (6, 0, 6, 1.6), (6, 3.8, 6, 5)]
+    drive(0, 200, [*walls, (6, 2.6, 6, 2.8)])  # A post stands in the doorway.
+    doors.rename(list(doors)[1], "lab")
+    drive(200, 600, walls)
+    assert list(doors) == ["lab"]
+    assert math.dist(*doors["lab"].ends) == pytest.approx(2.2, abs=0.2)
 
 
 def test_glass_and_a_parked_cart_are_no_doors():
