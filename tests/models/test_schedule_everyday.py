@@ -227,6 +227,23 @@ def test_times_are_taken_as_people_hold_them_and_answered_in_kind(form):
     assert isinstance(ahead, float) == isinstance(last, float | np.int64) or type(last) is int
 
 
+def test_the_interval_is_narrow_where_the_last_opening_tells_the_next():
+    random = np.random.default_rng(0)
+    long = random.random(300) < 0.6
+    open_s, shut_s = np.where(long, 270, 120), random.normal(np.where(long, 4800, 3200), 200)
+    times_s = np.cumsum(np.column_stack([open_s, shut_s]))  # It shuts, opens, shuts...
+    schedule, held, widths_s = Schedule(), [], []
+    schedule.observe(times_s[:400], [False, True] * 200, holds=True)
+    for shuts_s, opens_s in times_s[400:].reshape(-1, 2):
+        schedule.observe([shuts_s, shuts_s + 600], False, holds=True)
+        _, low_s, high_s = schedule.next_opening(shuts_s + 600)
+        held.append(low_s <= opens_s <= high_s)
+        widths_s.append(high_s - low_s)
+        schedule.observe(opens_s, True, holds=True)
+    assert np.mean(held) > 0.8
+    assert np.median(widths_s) < 3000
+
+
 def test_a_shop_that_closed_early_is_not_expected_to_open_again_that_evening():
     days = np.flatnonzero(np.arange(47) % 7 < 5).repeat(2)
     minutes = np.random.default_rng(0).normal([540, 1020] * 35, 8)

@@ -224,10 +224,11 @@ def _prepare(s: Record, present: int, now_s: float) -> None:
     left = (s.is_open[present] * 1.0 - level[0]) / excess[0]
     for k in range(NODES):
         s.near[LEVEL, k], s.near[FADING, k] = level[k], f32(1) - excess[k + 1] / excess[k]
+    for k in range(NODES - 1):
+        kept[k] = sight_kept(level[k], level[k + 1])
     for k in range(NODES):
-        excess[k] *= left
-        left *= sight_kept(level[k], level[k + (k < NODES - 1)])
-        left *= abs(left) > 1e-6
+        excess[k] *= left if abs(left) > 1e-6 else 0.0
+        left *= kept[k]
     listen_for_echo(s, present)
 
 

@@ -16,10 +16,12 @@ from rtclock.models.schedule.state import (
     CHANCE,
     CHORD,
     CLOCKS,
+    ECHOES,
     NODES,
     OPENINGS,
     RHYTHMS,
     SUREST,
+    UNECHOED,
     as_int,
     blur,
     clip,
@@ -32,10 +34,10 @@ from rtclock.primitives.block import Record, layout
 from rtclock.primitives.jit import vector_helper
 from rtclock.primitives.memory import stack_record
 
-EXCESS, FADING, LEVEL, ECHO_SAY, ECHO_CHANCE, _ECHO_OPENINGS = range(6)  # Rows of `near`.
+EXCESS, FADING, LEVEL, ECHO_SAY, ECHO_CHANCE = range(5)  # Rows of `near`.
 _LOST = 0.25  # The variance, in cycles squared, at which a rhythm has lost half of its say.
 _DAWN_S = 3600.0
-_ECHOES, ECHO_NODES = 50, 3 * NODES // 4
+ECHO_NODES = 3 * NODES // 4
 ECHO_KEPT = 0.99  # from one echo to the next older
 _ALIKE = 0.25  # The SD of a microstimulus of the last stay's length, as a share of it.
 _ECHO_DOUBT, _ECHO_BLUR = 2.0, 1.0  # echoes, and nodes
@@ -44,6 +46,7 @@ _RHYTHM_WORK = layout(**dict.fromkeys(("places", "widths", "says", "levels"), fl
 _NEAR_WORK = layout(
     **dict.fromkeys(("places", "says", "levels", "chances", "echoes"), floats(NODES))
 )
+WAITS = layout(**dict.fromkeys(("ends_s", "slopes_hz", "says"), floats(ECHOES)))
 
 
 @vector_helper
@@ -114,11 +117,9 @@ def read_forecast(s: Record, count: int, rows: int) -> None:
         level = levels[CHANCE, k]
         chance = clip(f64(level + w.chances[k] * sight_kept(w.levels[k], level)), 0.0, 1.0)
         levels[CHANCE, k] = clip(chance + w.says[k] * (w.echoes[k] - chance), 0.0, 1.0)
-        w.levels[k], w.chances[k] = level, chance
+        w.levels[k], levels[UNECHOED, k] = level, chance
     for k in range(count * (rows > 1)):
-        openings = levels[OPENINGS, k] * (1.0 - w.chances[k]) / (1.0 + SUREST - w.levels[k])
-        echo = near[_ECHO_OPENINGS, int(w.places[k])]
-        levels[OPENINGS, k] = openings + w.says[k] * (echo - openings)
+        levels[OPENINGS, k] *= (1.0 - levels[UNECHOED, k]) / (1.0 + SUREST - w.levels[k])
 
 
 @vector_helper
@@ -149,9 +150,13 @@ def listen_for_echo(s: Record, present: int) -> None:
             if last:
                 closes[at] += weight * s.is_open[stay]
                 break
+        s.echo_stays[found], s.echo_shares[found] = past, weight
         heard, found, recency = heard + weight, found + 1, recency * ECHO_KEPT
-        if found == _ECHOES:
+        if found == ECHOES:
             break
+    s.echoes = found
+    for k in range(found):
+        s.echo_shares[k] /= heard
     for row in range(3 * (found > 0)):
         blur(s, rows[row], rows[row], _ECHO_BLUR)
         for k in range(NODES - 8, NODES):  # What was blurred to before the last sight.
@@ -161,6 +166,35 @@ def listen_for_echo(s: Record, present: int) -> None:
         known = clip(heard, 1e-6, math.inf)
         near[ECHO_SAY, k] = known / (known + _ECHO_DOUBT)
         near[ECHO_CHANCE, k] = clip(opened / known, 0.0, 1.0)
-        near[_ECHO_OPENINGS, k] = opens[k] / known / (s.at_s[k + 1] - s.at_s[k] + 1e-9)
         opened, heard = opened + opens[k] - closes[k], heard - ends[k]
     near[ECHO_CHANCE, ECHO_NODES] = near[ECHO_CHANCE, ECHO_NODES - 1]
+
+
+@vector_helper
+def recall_waits(s: Record, from_s: float, to_opening: bool, w: Record) -> None:
+    """Fill in how long each echo waited from this time, blurred as its chance of "open" is."""
+    present, ahead_s = s.stays - 1, from_s - s.now_s
+    for k in range(s.echoes * (ahead_s >= 0)):
+        first = s.echo_stays[k]
+        for stay in range(first + 1, s.stays):
+            wait_s = s.start_s[stay] - s.start_s[first] - (from_s - s.start_s[present])
+            node = _node_of(s, ahead_s + clip(wait_s, 0.0, math.inf))
+            already = wait_s > 0 and not (s.is_open[stay] or to_opening)
+            if already or node >= ECHO_NODES or not s.joined[stay]:
+                break
+            if wait_s > 0 and s.is_open[stay]:
+                node_s = s.scale_s * NODES / (NODES - node) ** 2
+                half_s = clip(math.sqrt(3) * _ECHO_BLUR * node_s, 0.0, wait_s)
+                w.ends_s[k], w.slopes_hz[k] = wait_s + half_s, 0.5 / half_s
+                w.says[k] = s.echo_shares[k] * s.near[ECHO_SAY, int(node)]
+                break
+
+
+@vector_helper
+def still_waiting(w: Record, waited_s: float) -> float:
+    """The say of the echoes that waited longer than this."""
+    total = f32(0)
+    for k in range(ECHOES):
+        part = (w.ends_s[k] - f32(waited_s)) * w.slopes_hz[k]
+        total += w.says[k] * (f32(1) if part > f32(1) else part if part > f32(0) else f32(0))
+    return f64(total)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtclock.models.schedule.fit import LEAST_STRENGTH, PROVEN, bring_up_to_date
-from rtclock.models.schedule.forecast import read_forecast
+from rtclock.models.schedule.forecast import WAITS, read_forecast, recall_waits, still_waiting
 from rtclock.models.schedule.history import observe
 from rtclock.models.schedule.search import rhythm_at
 from rtclock.models.schedule.state import (
@@ -23,6 +23,7 @@ from rtclock.models.schedule.state import (
     RHYTHMS,
     SCHEDULE,
     SLOT_S,
+    UNECHOED,
     as_bool,
     as_int,
     clip,
@@ -44,7 +45,7 @@ from rtclock.primitives.memory import (
 SERVED, BAD_TIME = 1, 2
 OBSERVE, PROBABILITY, WAIT = 1, 2, 3  # Jobs.
 LONGEST_WAIT_S = 15 * DAY_S
-_UNLIKELY = 0.02  # The longest waits, up to this chance, are left out of the expected one.
+_UNLIKELY = 0.02  # The shortest and the longest waits, each up to this chance, are left out.
 _PATIENCE = 0.01  # Arriving 100 s later must save 1 s of waiting.
 _BATCH = 32  # steps of a walk
 _QUANTILES = np.array([0.05, 0.5, 0.95])
@@ -68,24 +69,31 @@ def _walk(s: Record, from_s: float, moments: Record, to_opening: bool) -> float:
     """Follow the cases that have not opened since `from_s`. Returns how long they wait, in all.
 
     With `to_opening` the cases that are open at first must close and open again, and it fills in
-    `moments`. Steps lengthen as it goes on, but never pass over a slot of the calendar.
+    `moments`. Steps lengthen as it goes on, but never pass over a slot of the calendar. The echoes
+    are cases whose waits are known, and the `rest` follow the chance and the rate of openings.
     """
     step_s, time_s, wait_s = s.step_s, from_s, 0.0
     longest_s = 0.5 * SLOT_S if s.has_calendar else LONGEST_WAIT_S
-    shut = still_open = peak = 0.0
+    w = stack_record(WAITS)
+    recall_waits(s, from_s, to_opening, w)
+    recalled = still_waiting(w, 0.0)
+    shut = still_open = peak = left = rest = trough = 0.0
     batch = found = 0
     while time_s < from_s + LONGEST_WAIT_S:
         step_s = clip(step_s * (2.0 if batch * _BATCH > 2 * BINS else 1.0), 1e-3, longest_s)
         for k in range(_BATCH + 1):
             s.at_s[k] = time_s + k * step_s
         read_forecast(s, as_int(_BATCH + 1), as_int(2))
-        chances, openings = s.levels[CHANCE], s.levels[OPENINGS]
+        chances, openings = s.levels[UNECHOED], s.levels[OPENINGS]
         if batch == 0:
             shut, still_open = 1.0 - chances[0], chances[0] * to_opening
+            trough = s.levels[CHANCE, 0] * to_opening
+            left = 1.0 - s.levels[CHANCE, 0] + trough
+            rest = clip((left - recalled) / (shut + still_open), 0.0, 1.0)
         for k in range(_BATCH):
-            now, then, left = f64(chances[k]), f64(chances[k + 1]), shut + still_open
+            now, then = f64(chances[k]), f64(chances[k + 1])
             if left <= _UNLIKELY or time_s >= from_s + LONGEST_WAIT_S:
-                return wait_s / (1.0 - _UNLIKELY)
+                return wait_s
             opens = clip(0.5 * (openings[k] + openings[k + 1]) * step_s, then - now, math.inf)
             opens = clip(opens, 0.0, math.inf)
             closing = (opens + now - then) * _skew(still_open / now, s.regularity)
@@ -93,17 +101,22 @@ def _walk(s: Record, from_s: float, moments: Record, to_opening: bool) -> float:
             opening = opens * _skew(shut / (1.0 - now), s.regularity)
             shut = clip(shut + closing - opening, 0.0, 1.0 - then)
             still_open -= closing
-            after = shut + still_open
-            wait_s += step_s * clip(0.5 * (left + after) - _UNLIKELY, 0.0, 1.0)
+            recalled = still_waiting(w, time_s + step_s - from_s) if recalled else 0.0
+            trough = clip(f64(s.levels[CHANCE, k + 1]), 0.0, trough)
+            most = 1.0 - s.levels[CHANCE, k + 1] + trough  # Every rise of the chance is an opening.
+            after = clip(recalled + rest * (shut + still_open), 0.0, left if left < most else most)
+            wait_s += step_s * clip(
+                (0.5 * (left + after) - _UNLIKELY) / (1 - 2 * _UNLIKELY), 0.0, 1.0
+            )
             while to_opening and found < _QUANTILES.size and 1.0 - after >= _QUANTILES[found]:
                 part = (_QUANTILES[found] - 1.0 + left) / (left - after)
                 moments.times_s[found] = time_s + step_s * clip(part, 0.0, 1.0)
                 found += 1
-            time_s += step_s
+            time_s, left = time_s + step_s, after
             if to_opening and then > peak + _PATIENCE:
                 moments.times_s[4], peak = time_s + step_s, then
         batch += 1
-    return wait_s / (1.0 - _UNLIKELY)
+    return wait_s
 
 
 @vector_helper

@@ -152,8 +152,8 @@ class Schedule(Learner):
     def expected_wait(self, times_s: Any) -> Any:
         """The seconds for which one who arrives at each time should expect to wait.
 
-        The least likely 2% of waits are left out, so it is 0 if the chance of "open" is 98%. No
-        wait counts as more than 15 days.
+        The shortest and the longest 2% of waits are left out, so it is 0 if the chance of "open"
+        is 98%. No wait counts as more than 15 days.
         """
         return self._ask("times_s", WAIT, self._seconds("times_s", times_s))
 

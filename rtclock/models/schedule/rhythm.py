@@ -140,6 +140,14 @@ def dwell(s: Record, r: Record, belief: np.ndarray, stay: int, end_s: float) -> 
 
 
 @vector_helper
+def _log(x: float) -> float:
+    """Within 0.1% from 1 to 500, in a form that uses vector instructions."""
+    root = np.sqrt(np.sqrt(np.sqrt(x)))
+    y = (root - f32(1)) / (root + f32(1))
+    return y * (f32(16) + y * y * (f32(16 / 3) + y * y * f32(16 / 5)))
+
+
+@vector_helper
 def _shape(s: Record, r: Record) -> None:
     """Bring the profile and the hazards up to date with the counts.
 
@@ -180,13 +188,14 @@ def _shape(s: Record, r: Record) -> None:
     r.strength = (square - mean * mean) / (mean * (1.0 - mean))
     r.reshape_at = _RESHAPE_GROWTH * r.seen_bins
     for state in range(2):
-        hazard, total = r.hazards[state], 0.0
+        hazard, total, other, steps = r.hazards[state], 0.0, f32(1 - state), s.rows[1]
         for k in range(BINS):
-            now, then = abs(1.0 - state - r.profile[k]), abs(1.0 - state - r.profile[k + 1])
+            now, then = abs(other - r.profile[k]), abs(other - r.profile[k + 1])
+            drawn = (f32(r.refresh) * (f32(1) - now) + f32(_STRAYS)) * f32(1 / BINS)
+            steps[k] = drawn + _log(now / then if then < now else f32(1))
+        for k in range(BINS):
             hazard[k] = total
-            total += (r.refresh * (1.0 - now) + _STRAYS) / BINS
-            if then < now:
-                total += math.log(now / then)
+            total += steps[k]
         for k in range(BINS + 2):
             hazard[k + BINS] = hazard[k] + total
 
@@ -268,11 +277,11 @@ def prepare_outlook(s: Record, r: Record) -> None:
             openings = f32(BINS / 2) * (rise + abs(rise)) + f32(r.refresh) * now * (f32(1) - now)
             padded[k] = openings if row else now
         rescale(believed, 0.0, 0.0)
-        for j in range(BINS):
-            weight = r.belief_now[j]
-            if weight > f32(1e-5):
+        for j in range(0, BINS, 2):
+            first, second = r.belief_now[j], r.belief_now[j + 1]
+            if first + second > f32(2e-5):
                 for k in range(BINS):
-                    believed[k] += weight * padded[j + k]
+                    believed[k] += first * padded[j + k] + second * padded[j + k + 1]
         mean, slope, height = total_of(believed) / BINS, 0.0, 0.0
         for k in range(BINS):
             r.outlook[row, k] = height

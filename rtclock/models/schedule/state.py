@@ -24,10 +24,12 @@ RHYTHMS = 4
 BINS = 128  # in a rhythm's cycle; a power of two
 WAVES = 12  # in the chord
 PACES = 24
+ECHOES = 50  # past stays like the present one
 NODES = 128  # of the time since the last sight
 CALENDAR, CHORD, CLOCKS = 0, 1, 2  # The first forecasters. The rhythms follow.
 FORECASTERS = CLOCKS + RHYTHMS
-CHANCE, OPENINGS = 2, 3  # Rows of `levels`, after those of the clocks. Openings are per second.
+# Rows of `levels`, after the clocks'. The last two leave the echo out. Openings are per second.
+CHANCE, UNECHOED, OPENINGS = 2, 4, 3
 PERIODS = 3 + WAVES
 SUREST = 0.002  # No level is nearer than this to 0 or 1.
 NOTHING = -1  # As `observed`.
@@ -155,11 +157,14 @@ SCHEDULE = layout(
     weights_now=doubles(FORECASTERS),
     paces_now=doubles(CLOCKS, PACES),
     pace_hz=doubles(CLOCKS),
-    near=floats(6, NODES + 1),
+    near=floats(5, NODES + 1),
+    echoes=np.int64,
+    echo_stays=np.dtype((np.int32, (ECHOES,))),
+    echo_shares=floats(ECHOES),
     # Workspace
     scores=doubles(FORECASTERS),
     at_s=doubles(NODES),
-    levels=floats(4, NODES),
+    levels=floats(5, NODES),
     rows=floats(5, BINS),
     padded=floats(2 * SLOTS),
 )
