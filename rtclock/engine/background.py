@@ -46,7 +46,7 @@ from rtclock.primitives.ring import GONE, Ring, ring_oldest, ring_read, ring_wri
 from rtclock.scans import MAX_BEAMS, Spin
 
 # What the tick knows of a scan. Its ranges follow it.
-POSTED_SCAN = layout(periods=np.float64, scan_hz=np.float64, outline=OUTLINE)
+POSTED_SCAN = layout(periods=np.float64, scan_hz=np.float64, outline=OUTLINE, is_held=np.bool_)
 BACKGROUND = layout(
     rounds=np.int64,  # Odd while it is being served.
     scans_ring=np.int64,  # These six are addresses, or 0.
@@ -84,13 +84,14 @@ _SIGHTING_AT = ZONE.itemsize - SIGHTING.itemsize
 
 
 @helper
-def post_work(background: Bytes, engine: Bytes) -> bool:
+def post_work(background: Bytes, engine: Bytes, has_law: bool) -> bool:
     """After a tick that left work. Returns whether anything was posted."""
     b, e, posted = header(background, BACKGROUND), header(engine, ENGINE), False
     if b.scans_ring and e.inputs.scan_index != NO_SCAN:
         safety, timing = header(view(e.safety), SAFETY), header(view(b.posting), POSTED_SCAN)
         period_s = safety.cadence.period * e.tick_s
         timing.periods, timing.scan_hz = safety.scan_periods, 1 / period_s if period_s else 0.0
+        timing.is_held = has_law and e.out.commands[0] == 0
         copy_bytes(timing.outline, header(view(e.sight), SIGHT).outline)
         copy_bytes(view(b.posting)[_RANGES_AT:], view(e.scan_m)[: e.beams])
         ring_write(bytes_at(b.scans_ring, 0), e.out.slot, view(b.posting))
@@ -140,6 +141,7 @@ def _recall_scan(b: Record, slot: int) -> None:
     copy_bytes(before_m, scan_m)
     copy_bytes(scan_m, posted[_RANGES_AT:])
     copy_bytes(r.outline, header(posted, POSTED_SCAN).outline)
+    r.is_held = header(posted, POSTED_SCAN).is_held
     r.odometer_x_m, r.odometer_y_m = m.x_m, m.y_m
     r.heading_rad, r.quality = m.heading_rad, m.quality
     call_address(b.serve_recall, b.recall)

@@ -205,7 +205,7 @@ def _serve(address: int) -> int:
     if not s.inputs_given:
         if _serve_links(s, e.out):
             served |= Served.FOR_LINK
-        if has_work and post_work(bytes_at(s.background, 0), engine):
+        if has_work and post_work(bytes_at(s.background, 0), engine, s.call.law != 0):
             served |= Served.FOR_BACKGROUND
     return served | e.out.news
 

@@ -52,12 +52,13 @@ _POINT = layout(
     gone_y_m=np.float64,
 )
 RECALL = layout(
-    scan_m=array(np.float32),  # The caller fills these six, and then calls `recall`.
+    scan_m=array(np.float32),  # The caller fills these seven, and then calls `recall`.
     outline=OUTLINE,
     odometer_x_m=np.float64,
     odometer_y_m=np.float64,
     heading_rad=np.float64,
     quality=np.float64,
+    is_held=np.bool_,  # Its law tells it to go neither ahead nor back.
     verdicts=VERDICTS,
     before_m=array(np.float32),  # For the caller's own use.
     angles_rad=array(np.float64),
@@ -130,17 +131,20 @@ def _bin_scan(r: Record) -> None:
 def _carry_points(r: Record) -> None:
     """Move the sensor, and put each point into the bin that it now lies in."""
     is_trusted = r.quality > _TRUSTED_QUALITY
-    if is_trusted:
-        r.x_m += r.odometer_x_m - r.before_x_m
-        r.y_m += r.odometer_y_m - r.before_y_m
+    step_x_m = is_trusted * (r.odometer_x_m - r.before_x_m)
+    step_y_m = is_trusted * (r.odometer_y_m - r.before_y_m)
+    r.x_m, r.y_m = r.x_m + step_x_m, r.y_m + step_y_m
     r.before_x_m, r.before_y_m = r.odometer_x_m, r.odometer_y_m
-    r.has_moved |= math.hypot(r.odometer_x_m, r.odometer_y_m) > _STARTING_M
+    r.has_moved |= not r.is_held and math.hypot(r.odometer_x_m, r.odometer_y_m) > _STARTING_M
     copy_bytes(view(r.before), view(r.points))
     for at in range(BINS):
         empty = header(view(r.points)[at], _POINT)
         empty.scans, empty.range_m, empty.gone = 0, math.inf, False
     for at in range(BINS):
         p = header(view(r.before)[at], _POINT)
+        if r.is_held and r.verdicts[at]:  # People who keep pace in a corridor look like motion.
+            p.x_m, p.gone_x_m = p.x_m + step_x_m, p.gone_x_m + step_x_m
+            p.y_m, p.gone_y_m = p.y_m + step_y_m, p.gone_y_m + step_y_m
         left_behind = p.gone and math.hypot(r.x_m - p.gone_x_m, r.y_m - p.gone_y_m) > _FORGET_M
         if not p.scans or left_behind:
             continue

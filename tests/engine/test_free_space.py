@@ -114,6 +114,18 @@ def test_what_came_too_near_to_measure_stays_at_any_stopping_distance(open_space
         assert not any(robot.show(with_arc(HALL, -half_deg, half_deg, math.inf), 30)[1:])
 
 
+def test_a_crowd_in_a_bare_corridor_does_not_release_a_robot_that_stands():
+    walls = [(-30, -1, 30, -1), (-30, 1, 30, 1)]
+    parked = rtclock.SimulatedRobot(5, walls=walls, start=(0, 0, 0), people=6, robot_speed_m_s=0)
+    robot, drives, drift_m = Robot(), [], 0.0
+    for scan, ranges_m in enumerate(parked.record(30).ranges_m):
+        board_m = 0.3 / np.cos(ANGLES_RAD) if scan < 10 else math.inf
+        drives += robot.show(with_arc(ranges_m, -20, 20, board_m), noise_m=0.001)
+        drift_m = max(drift_m, abs(robot.now.motion.x_m) if robot.now.motion else 0)
+    assert drift_m > 0.3  # The odometer took the people for landmarks.
+    assert not any(drives)
+
+
 def test_someone_who_stands_and_then_walks_off_leaves_no_ghost():
     robot = Robot()
     robot.show(HALL, 3)
