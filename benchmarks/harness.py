@@ -46,7 +46,7 @@ class Result:
         return bool(np.median(self.ratios) < self.aim)
 
     def __str__(self) -> str:
-        """A row of the table in docs/benchmarks.md."""
+        """A row of a Markdown table."""
         low, middle, high = (_figure(ratio) for ratio in np.percentile(self.ratios, [0, 50, 100]))
         ours, theirs = (f"{_figure(np.median(c))} {self.unit}" for c in (self.ours, self.theirs))
         return f"| {self.work} | {ours} | {self.peer} | {theirs} | **{middle}x** ({low}-{high}) |"
