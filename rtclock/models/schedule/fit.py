@@ -179,6 +179,13 @@ def _take_in(s: Record, stay: int) -> None:
 
 
 @vector_helper
+def _prepare_outlooks(s: Record, row: int) -> None:
+    for k in range(RHYTHMS):
+        if s.weights_now[CLOCKS + k]:
+            prepare_outlook(s, rhythm_at(s, k), row)
+
+
+@vector_helper
 def _prepare(s: Record, present: int, now_s: float) -> None:
     """Forecast from a stay that has lasted until `now_s`. Leaves the level at each node."""
     copy_bytes(s.weights_now, s.weights)
@@ -214,11 +221,11 @@ def _prepare(s: Record, present: int, now_s: float) -> None:
                 excess[k] += weight * fade(pace_hz * kept[k])
     for each in range(RHYTHMS):
         r, weight = rhythm_at(s, each), f32(s.weights_now[CLOCKS + each])
-        for k in range(NODES * (weight > 0)):
-            excess[k] += weight * fade(f32(r.refresh / r.period_s) * kept[k])
         if weight:
-            s.step_s = clip(r.period_s / BINS, 0.0, s.step_s)
-            prepare_outlook(s, r)
+            s.step_s, pace_hz = clip(r.period_s / BINS, 0.0, s.step_s), f32(r.refresh / r.period_s)
+            for k in range(NODES):
+                excess[k] += weight * fade(pace_hz * kept[k])
+    _prepare_outlooks(s, as_int(0))
     read_levels(s, as_int(NODES), as_int(1))
     level = s.levels[CHANCE]
     left = (s.is_open[present] * 1.0 - level[0]) / excess[0]
@@ -311,7 +318,7 @@ def _fit(s: Record, end: int) -> None:
 
 
 @vector_helper
-def bring_up_to_date(s: Record) -> None:
+def bring_up_to_date(s: Record, with_openings: bool) -> None:
     """Fit, follow the stays that came since, and forecast from the last sight.
 
     If a proven forecaster has lost the lead, the world has changed, so it fits to newer stays.
@@ -338,4 +345,7 @@ def bring_up_to_date(s: Record) -> None:
                 s.near[ECHO_SAY, k] *= clip(f64(trust), 0.0, 1.0)
             if not s.stays:
                 rescale(s.near[EXCESS], 0.0, 0.0)
-            s.prepared = True
+            s.prepared, s.has_openings = True, False
+    if with_openings and not s.has_openings:  # A plain probability needs none.
+        _prepare_outlooks(s, as_int(1))
+        s.has_openings = True

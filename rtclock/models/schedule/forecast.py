@@ -37,6 +37,7 @@ from rtclock.primitives.memory import stack_record
 EXCESS, FADING, LEVEL, ECHO_SAY, ECHO_CHANCE = range(5)  # Rows of `near`.
 _LOST = 0.25  # The variance, in cycles squared, at which a rhythm has lost half of its say.
 _DAWN_S = 3600.0
+_LAST_NODE = NODES - 1e-3
 ECHO_NODES = 3 * NODES // 4
 ECHO_KEPT = 0.99  # from one echo to the next older
 _ALIKE = 0.25  # The SD of a microstimulus of the last stay's length, as a share of it.
@@ -105,8 +106,8 @@ def read_forecast(s: Record, count: int, rows: int) -> None:
     read_levels(s, count, rows)
     near, levels, w = s.near, s.levels, stack_record(_NEAR_WORK)
     for k in range(count):
-        ahead_s = s.at_s[k] - s.now_s
-        w.places[k] = clip(_node_of(s, ahead_s) if ahead_s >= 0 else f64(NODES), 0.0, NODES - 1e-3)
+        ahead_s = s.at_s[k] - s.now_s  # The past is as far as the last node.
+        w.places[k] = clip(_node_of(s, ahead_s), _LAST_NODE * (ahead_s < 0), _LAST_NODE)
     for k in range(count):
         at = np.int32(w.places[k]) & (NODES - 1)
         part, say = w.places[k] - f32(at), near[ECHO_SAY, at]

@@ -211,7 +211,7 @@ def schedule_serve(address: int) -> int:
         observe(s, time_s, (observed if k < 0 else bytes_at(s.states_address, count)[k]) > 0)
     s.holds = False
     if wanted or job > OBSERVE:
-        bring_up_to_date(s)
+        bring_up_to_date(s, wanted or job == WAIT)
     for first in range(0, count * (job == PROBABILITY), NODES):
         size = count - first if count - first < NODES else NODES
         copy_bytes(s.at_s, bytes_at(s.times_address + 8 * first, 8 * size))

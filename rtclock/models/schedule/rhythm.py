@@ -18,7 +18,6 @@ from rtclock.models.schedule.state import (
     f64,
     fade,
     rescale,
-    sine,
     total_of,
 )
 from rtclock.primitives.block import Record
@@ -35,6 +34,7 @@ _WIDE_PRIOR = 0.4  # The wider a scale, the fewer looks it needs at each phase.
 _SCALES = np.array([16, 16 / 3, 16 / 9, 16 / 27])  # SDs in bins, at which the profile is smoothed
 _CLEAN_PRIOR, _NOISY_PRIOR = 0.3, 40.0  # The looks that the profile so far is worth.
 _RESHAPE_GROWTH = 1.15
+_CIRCLE = np.array([wave(np.arange(BINS) * math.tau / BINS) for wave in (np.cos, np.sin)], f32)
 
 
 @vector_helper
@@ -205,8 +205,8 @@ def _learn(s: Record, r: Record, stay: int, weight: float) -> None:
     """After `enter`: count the stay before, stretched between the world's phases at its ends."""
     x = y = f32(0)
     for k in range(BINS):
-        x += r.belief[k] * sine(f32(k) / f32(BINS) + f32(0.25))
-        y += r.belief[k] * sine(f32(k) / f32(BINS))
+        x += r.belief[k] * _CIRCLE[0, k]
+        y += r.belief[k] * _CIRCLE[1, k]
     moved = wrap(math.atan2(y, x) * (BINS / (2.0 * math.pi)) - r.offset + BINS / 2) - BINS / 2
     ended, weight = stay - 1, weight * r.sureness
     first = wrap(phase_at(s, r, s.start_s[ended]) + r.offset)
@@ -265,31 +265,30 @@ def follow(s: Record, r: Record, stay: int, weight: float) -> float:
 
 
 @vector_helper
-def prepare_outlook(s: Record, r: Record) -> None:
-    """The profile, and its openings a cycle, under `belief_now`: each summed twice over.
+def prepare_outlook(s: Record, r: Record, row: int) -> None:
+    """The profile, or in row 1 its openings a cycle, under `belief_now` and summed twice over.
 
     The mean is taken out, and kept in the last place. `look_ahead` can then blur by any width.
     """
     believed, padded = s.rows[0], s.padded
-    for row in range(2):
-        for k in range(2 * BINS):
-            now, rise = r.profile[k], r.profile[k + 1] - r.profile[k]
-            openings = f32(BINS / 2) * (rise + abs(rise)) + f32(r.refresh) * now * (f32(1) - now)
-            padded[k] = openings if row else now
-        rescale(believed, 0.0, 0.0)
-        for j in range(0, BINS, 2):
-            first, second = r.belief_now[j], r.belief_now[j + 1]
-            if first + second > f32(2e-5):
-                for k in range(BINS):
-                    believed[k] += first * padded[j + k] + second * padded[j + k + 1]
-        mean, slope, height = total_of(believed) / BINS, 0.0, 0.0
-        for k in range(BINS):
-            r.outlook[row, k] = height
-            slope += believed[k] - mean
-            height += slope
-        for k in range(BINS):
-            r.outlook[row, k] -= height * k / BINS
-        r.outlook[row, BINS], r.outlook[row, BINS + 1] = 0.0, mean
+    for k in range(2 * BINS):
+        now, rise = r.profile[k], r.profile[k + 1] - r.profile[k]
+        openings = f32(BINS / 2) * (rise + abs(rise)) + f32(r.refresh) * now * (f32(1) - now)
+        padded[k] = openings if row else now
+    rescale(believed, 0.0, 0.0)
+    for j in range(0, BINS, 2):
+        first, second = r.belief_now[j], r.belief_now[j + 1]
+        if first + second > f32(2e-5):
+            for k in range(BINS):
+                believed[k] += first * padded[j + k] + second * padded[j + k + 1]
+    mean, slope, height = total_of(believed) / BINS, 0.0, 0.0
+    for k in range(BINS):
+        r.outlook[row, k] = height
+        slope += believed[k] - mean
+        height += slope
+    for k in range(BINS):
+        r.outlook[row, k] -= height * k / BINS
+    r.outlook[row, BINS], r.outlook[row, BINS + 1] = 0.0, mean
 
 
 @vector_helper

@@ -112,7 +112,7 @@ def liveliness(s: Record, level: float) -> float:
 @vector_helper
 def awake(s: Record, r: Record, level: float) -> float:
     """A fast rhythm rests in the hours that the calendar is sure of."""
-    return liveliness(s, level) if r.period_s < SLOW_S else 1.0
+    return clip(liveliness(s, level), 1.0 * (r.period_s >= SLOW_S), 1.0)  # A branch is slower.
 
 
 @vector_helper

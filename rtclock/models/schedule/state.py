@@ -151,6 +151,7 @@ SCHEDULE = layout(
     echo_trust=floats(2, NODES),
     # The forecast from the last sight
     prepared=np.bool_,
+    has_openings=np.bool_,  # in the rhythms' outlooks
     now_s=np.float64,
     scale_s=np.float64,
     step_s=np.float64,
