@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 NO_ROS = "no rclpy: source ROS 2's setup.bash, or run .ci/ros"
 _WHEELS = Path(os.environ.get("RTCLOCK_ROS", Path(sys.prefix, "jazzy")))
 _NEW_NETWORK = 0x40000000
+_SECOND_TRACER = "libtracetools[-_]*"  # In Python 3.10's wheel. To load it too aborts the process.
 
 
 def has_ros():
@@ -42,7 +43,8 @@ def _find_ros():
     if not find_spec("rclpy"):
         (site,) = _WHEELS.glob("lib/python*/site-packages")
         paths, folders = [site], [*site.glob("ros_*.libs"), _WHEELS / "lib"]
-        _load(sorted(library for folder in folders for library in folder.glob("*.so*")))
+        libraries = sorted(library for folder in folders for library in folder.glob("*.so*"))
+        _load([library for library in libraries if not library.match(_SECOND_TRACER)])
         sys.path.append(str(site))
     if not find_spec("tf2_msgs"):
         paths.append(Path(__file__).parent / "stand_ins")
