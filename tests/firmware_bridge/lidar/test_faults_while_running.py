@@ -218,10 +218,11 @@ def test_an_exception_stops_the_sensor(emulate, connect):
 def test_the_end_of_the_program_stops_a_sensor_left_open(emulate, port, ending):
     emulator = emulate("rplidar-a2")
     program = (
-        "import firmware_bridge, signal, sys;"
+        "import firmware_bridge, select, signal, sys;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "print(firmware_bridge.Lidar('rplidar', sys.argv[1]).read().sequence, flush=True);"
-        "sys.stdin.read()"
+        "print(firmware_bridge.Lidar('rplidar', sys.argv[1]).read().sequence, flush=True)\n"
+        # Python runs no handler during a wait that began just after the signal came.
+        "while not select.select([0], [], [], 0.1)[0]: pass"
     )
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", program, port], **pipes) as child:
