@@ -20,6 +20,13 @@ STOPPING_NS = 300_000_000  # Zero is repeated for this long, since a base may mi
 CONFIRMING_S = 2
 
 
+def stop_ends_ns(ends_ns: float, now_ns: int, *, unheard: bool) -> float:
+    """A stop under way has no end until it has a reader, however slow discovery is."""
+    if now_ns >= ends_ns:
+        return ends_ns
+    return math.inf if unheard else min(ends_ns, now_ns + STOPPING_NS)
+
+
 def stop_base(
     post: Post, topic: str, frame: str, name: str, namespace: str, enclave: str, domain_id: int
 ) -> None:
@@ -29,8 +36,8 @@ def stop_base(
     quiet = {"start_parameter_services": False, "enable_rosout": False}
     node = rclpy.create_node(f"{name}_guard", context=context, namespace=namespace, **quiet)
     publisher: Any = None
-    kind = board[REACHED_KIND] = stopped_for_ns = silent_ns = 0
-    goes_on = True
+    kind = board[REACHED_KIND] = stopped_for_ns = 0
+    silent_ns, goes_on = 0.0, True
     while True:
         if kind != board[KIND] != 0:
             kind, board[REACHED_KIND] = board[KIND], 0
@@ -46,8 +53,9 @@ def stop_base(
         now_ns, driven_ns = time.monotonic_ns(), board[DRIVEN_NS]
         if not (publisher and driven_ns) or (goes_on and now_ns - driven_ns < SILENCE_NS):
             silent_ns = stopped_for_ns = 0
-        elif stopped_for_ns != driven_ns or (goes_on and now_ns < silent_ns and not board[READERS]):
-            silent_ns, stopped_for_ns = now_ns + STOPPING_NS, driven_ns
+        elif stopped_for_ns != driven_ns:
+            silent_ns, stopped_for_ns = math.inf, driven_ns
+        silent_ns = stop_ends_ns(silent_ns, now_ns, unheard=goes_on and not board[READERS])
         if now_ns < silent_ns:
             publisher.publish(stop)
         elif not goes_on:

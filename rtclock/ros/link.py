@@ -106,7 +106,7 @@ class RosLink(CallbackLink):
             return self
         self._velocity: tuple[float, float] | None = None  # None until a loop has spoken
         self._unhindered_ns = math.inf  # when the law last got its way
-        self._moving, self._silent_ns, self._repeat_ns = False, 0, 0
+        self._moving, self._silent_ns, self._repeat_ns = False, 0.0, 0
         with ExitStack() as stack:
             node = stack.enter_context(self.node)
             self._base = base = _Base(node, self.topic, self._frame, self._kind)
@@ -136,7 +136,7 @@ class RosLink(CallbackLink):
 
     def _steer(self, outputs: tuple[float, ...]) -> None:
         if self._velocity is None and self._is_open:  # An earlier run may have left it moving.
-            self._silent_ns = time.monotonic_ns() + STOPPING_NS
+            self._silent_ns = math.inf
         self._velocity = outputs[0] * self.max_speed_m_s, outputs[1] * self.max_turn_rad_s
         self._publish()
 
@@ -161,8 +161,8 @@ class RosLink(CallbackLink):
 
     def _publish(self) -> None:
         base, now_ns = self._base, time.monotonic_ns()
-        if base and now_ns < self._silent_ns and not base.readers:  # A stop waits to be heard.
-            self._silent_ns = now_ns + STOPPING_NS
+        if base:
+            self._silent_ns = guard.stop_ends_ns(self._silent_ns, now_ns, unheard=not base.readers)
         if not (base and base.publisher and self._velocity and self._delivery):
             return
         was_moving, heard_ns = self._moving, self._delivery.heard_ns

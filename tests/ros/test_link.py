@@ -91,6 +91,11 @@ def test_nothing_drives_until_the_guards_stop_would_reach_the_base(link, peer, l
 def test_a_base_that_an_earlier_run_left_moving_is_stopped_however_late_it_is_found(
     peer, monkeypatch
 ):
+    def slow_publisher(*arguments, usual=RosNode.publisher, **keywords):
+        time.sleep(0.5)  # As on a busy board, which must first load the message's type.
+        return usual(*arguments, **keywords)
+
+    monkeypatch.setattr(RosNode, "publisher", slow_publisher)
     monkeypatch.setattr("rtclock.ros.link._DISCOVERY_S", 600)
     with RosLink(node=RosNode([])) as link:
         command(link, Command.ALIVE)
