@@ -18,8 +18,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# A background job or `nohup` ignores these, and so would the processes that tests send them to.
+for number in signal.Signals:
+    if number.name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+        signal.signal(number, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

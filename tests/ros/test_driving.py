@@ -7,6 +7,7 @@ import pytest
 
 import rtclock
 from rtclock.ros import RosLink, RosSource, RosTopics
+from rtclock.ros.guard import READERS
 from rtclock.ros.node import message_type as kind
 from tests.ros.environment import ROOT
 from tests.ros.test_node import PLAIN, mount, scan_of, wait_until
@@ -59,7 +60,7 @@ def test_it_drives_and_then_stops_for_a_box_and_says_so(peer, data, wander, name
         RosTopics(loop),
     ):
         wait_until(lambda: peer.readers("/scan") and peer.heard["/cmd_vel"])
-        wait_until(lambda: link.guard.ready and link.node.raw.count_publishers("/cmd_vel") == 2)
+        wait_until(lambda: link.guard.ready and link.guard.board[READERS])
         peer.stream("/scan", scans, gap_s)
         wait_until(lambda: len(peer.heard["sent /scan"]) >= len(scans) - 1)
         sent_s = np.array([time_s for time_s, _ in peer.heard["sent /scan"][: len(scans) - 1]])
