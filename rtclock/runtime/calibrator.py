@@ -10,6 +10,7 @@ from rtclock.perception.calibration.calibrate import CalibrationError, calibrate
 from rtclock.perception.calibration.evaluation import beats_guess
 from rtclock.primitives.ring import RingReader
 from rtclock.runtime.services import Warnings, log
+from rtclock.runtime.timed.realtime import release_compiler_code
 from rtclock.runtime.timed.thread import TimedThread
 from rtclock.scans import Recording
 
@@ -89,6 +90,8 @@ class Calibrator(threading.Thread):
         self._check_running(1.0)
         if self._timed.swap_timers(timers):
             log.info("calibrated on %d scans; the new model is in use", cut)
+        if self._timed.hard:
+            release_compiler_code()  # Calibration has loaded more kernels.
         return True
 
     def _check_running(self, _share: float) -> None:

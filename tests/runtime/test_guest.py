@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import re
 import signal
 import threading
 import weakref
@@ -12,6 +13,7 @@ import pytest
 
 from rtclock import Engine, Loop, PushedSource
 from rtclock.runtime.host_checks import process_status
+from rtclock.runtime.timed.realtime import release_compiler_code
 
 
 def test_a_sigterm_handler_installed_meanwhile_survives():
@@ -42,6 +44,19 @@ def test_the_hosts_memory_lock_survives(meanwhile):
         libc.mlock(*span)
     assert locked_kb() >= memory.size // 1024
     libc.munlock(*span)
+
+
+def test_the_compilers_code_is_given_back_even_when_it_is_locked():
+    def code():
+        mapping = r"^(\w+)-\w+ r-xp .*libllvmlite.*\n(?:.*\n)*?Rss: +(\d+)"
+        found = re.findall(mapping, Path("/proc/self/smaps").read_text(), re.MULTILINE)
+        return int(found[0][0], 16), sum(int(kb) for _, kb in found)
+
+    if ctypes.CDLL(None).mlock(ctypes.c_void_p(code()[0]), ctypes.c_size_t(2**22)):
+        pytest.skip("this user may not lock 4 MB")
+    assert code()[1] >= 4096
+    release_compiler_code()
+    assert code()[1] < 4096
 
 
 def test_a_replaced_models_timers_are_freed(sim_model):

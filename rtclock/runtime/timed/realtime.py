@@ -95,11 +95,13 @@ def release_compiler_code() -> None:
 
     They are clean pages of a file, which the system reads again if anything compiles later.
     """
+    libc = ctypes.CDLL(None)
     for found in _COMPILER_MAPPING.finditer(read_text(Path("/proc/self/smaps"))):
         if found["changed_kb"] == "0":
             start, end = int(found["start"], 16), int(found["end"], 16)
-            advice = ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED
-            ctypes.CDLL(None).madvise(*advice)
+            span = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
+            libc.munlock(*span)  # Locked pages cannot be given back.
+            libc.madvise(*span, mmap.MADV_DONTNEED)
 
 
 def _locked_bytes() -> int:
